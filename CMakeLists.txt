@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(cubind VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "A persistent JIT compilation service for CUDA")
+
+option(CUBIND_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(CUBIND_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(CUBIND_WERROR "Treat warnings as errors" OFF)
+set(CUBIND_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/BuildSettings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Protobuf.cmake)
+
+add_subdirectory(base)
+add_subdirectory(proto)
+
+if(CUBIND_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

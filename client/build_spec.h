@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/arch.h"
+#include "base/blob.h"
+#include "cubind/v1/cubind.pb.h"
+
+namespace cubind {
+
+// What a caller wants built, in its own real paths. cubind.proto describes the fields.
+
+struct SourceSpec {
+  struct Header {
+    std::string name;
+    Blob text;
+  };
+
+  std::string name;
+  Blob text;
+  std::vector<std::string> options;
+  std::vector<Header> headers;
+  std::vector<std::string> name_expressions;
+  // Whether `name` is the file that `text` came from. Then "k.cu" and "/dir/k.cu" are one entry.
+  bool is_file = false;
+  bool strict = false;
+};
+
+struct FragmentSpec {
+  std::string name;
+  std::variant<SourceSpec, Blob> content;
+};
+
+struct LinkSpec {
+  std::vector<FragmentSpec> fragments;
+  std::vector<std::string> options;
+  v1::Lto lto = v1::LTO_UNSPECIFIED;
+};
+
+struct BuildSpec {
+  std::variant<SourceSpec, LinkSpec> work;
+  std::vector<Arch> targets;
+  v1::Format format = v1::FORMAT_UNSPECIFIED;
+  bool all_outputs = false;
+  // The pin in Settings applies when this has no pin and names no library.
+  v1::ToolchainChoice toolchain;
+  // What relative paths start from. Empty for this process's working directory.
+  std::string working_directory;
+};
+
+}  // namespace cubind

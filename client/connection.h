@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/build_spec.h"
+#include "client/settings.h"
+#include "cubind/v1/cubind.pb.h"
+
+namespace cubind {
+
+// The client's side of the service. It connects on first use, and starts the user's own daemon
+// when a build needs it. Thread-safe. In a child forked after the first use, every call fails.
+class Connection {
+ public:
+  explicit Connection(Settings settings);
+  ~Connection();
+
+  // Returns a result for each target, serving headers from this machine's disk on the way. Each
+  // output has been checked against its digest, and each `log` is in the caller's own paths and
+  // includes those of the source fragments. Code that does not build is a result, not a status.
+  absl::StatusOr<std::vector<v1::Result>> Build(const BuildSpec& spec);
+
+  // Whether the server is this user's own daemon, started on demand.
+  bool uses_own_daemon() const;
+
+  absl::StatusOr<v1::Stats> GetStats();
+  absl::StatusOr<v1::Description> Describe();
+  absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request);
+  absl::Status Warm(const v1::WarmRequest& request,
+                    const std::function<void(const v1::WarmProgress&)>& report);
+  absl::StatusOr<v1::ClearResponse> Clear();
+  // Returns once the server is gone. Returns false if the user's own daemon was not running.
+  absl::StatusOr<bool> Stop();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace cubind

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace cubind {
+
+// How a client reaches the service, and what it may tell it.
+struct Settings {
+  // Reads CUBIND_SERVER and the other variables that every client obeys.
+  static Settings FromEnvironment();
+
+  // Empty for this user's own daemon, which is started on demand.
+  std::string server;
+  std::string token;
+  std::string server_ca;
+  std::string client_cert;
+  std::string client_key;
+  // "local" to use the user's own daemon when `server` cannot be reached.
+  std::string fallback;
+  // Pins a toolchain by version, id or folder.
+  std::string toolchain;
+  bool keep_paths = false;
+  // Files and folders that may be given to a server other than the user's own daemon.
+  std::vector<std::string> allow_paths;
+};
+
+}  // namespace cubind

@@ -1,0 +1,31 @@
+# Finds the system's libraries. Nothing is downloaded.
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(absl CONFIG REQUIRED)
+# Debian's protobuf has no CMake package; newer ones need theirs.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
+find_package(gRPC CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(LZ4 REQUIRED IMPORTED_TARGET liblz4)
+
+# RocksDB's own package asks for the development files of every compressor.
+find_path(CUBIND_ROCKSDB_INCLUDE_DIR rocksdb/db.h REQUIRED)
+find_library(CUBIND_ROCKSDB_LIBRARY rocksdb REQUIRED)
+add_library(cubind_rocksdb INTERFACE IMPORTED)
+target_include_directories(cubind_rocksdb INTERFACE ${CUBIND_ROCKSDB_INCLUDE_DIR})
+target_link_libraries(cubind_rocksdb INTERFACE ${CUBIND_ROCKSDB_LIBRARY})
+
+# Only CUDA's headers are needed to build: its libraries are opened at run time.
+find_package(CUDAToolkit 12 REQUIRED)
+add_library(cubind_cuda_headers INTERFACE IMPORTED)
+target_include_directories(cubind_cuda_headers INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+get_filename_component(CUBIND_CUDA_ROOT ${CUDAToolkit_BIN_DIR} DIRECTORY)

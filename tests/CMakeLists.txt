@@ -1,0 +1,4 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
