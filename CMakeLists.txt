@@ -13,6 +13,7 @@ include(cmake/Protobuf.cmake)
 
 add_subdirectory(base)
 add_subdirectory(proto)
+add_subdirectory(client/library)
 
 if(CUBIND_BUILD_TESTS)
   enable_testing()

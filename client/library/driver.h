@@ -1,0 +1,19 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "base/arch.h"
+
+namespace cubind {
+
+// Questions for the NVIDIA driver, which is opened on first use. Where no GPU can be used, each
+// fails with FAILED_PRECONDITION and says why. None makes a CUDA context.
+
+// The ordinal of the device of this thread's CUDA context, or 0 if the thread has none.
+absl::StatusOr<int> CurrentDevice();
+
+absl::StatusOr<Arch> CurrentDeviceArch();
+
+// The newest CUDA that the driver supports: 13000 is 13.0.
+absl::StatusOr<int> DriverVersion();
+
+}  // namespace cubind
