@@ -25,6 +25,8 @@ target_include_directories(cubind_rocksdb INTERFACE ${CUBIND_ROCKSDB_INCLUDE_DIR
 target_link_libraries(cubind_rocksdb INTERFACE ${CUBIND_ROCKSDB_LIBRARY})
 
 # Only CUDA's headers are needed to build: its libraries are opened at run time.
+# CMake 3.25.1 fails on a toolkit without nvToolsExt, such as CUDA 13, if the project asks for 3.25.
+set(CMAKE_MINIMUM_REQUIRED_VERSION 3.24)
 find_package(CUDAToolkit 12 REQUIRED)
 add_library(cubind_cuda_headers INTERFACE IMPORTED)
 target_include_directories(cubind_cuda_headers INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
