@@ -13,6 +13,8 @@ include(cmake/Protobuf.cmake)
 
 add_subdirectory(base)
 add_subdirectory(proto)
+add_subdirectory(cache)
+add_subdirectory(server)
 add_subdirectory(client/library)
 
 if(CUBIND_BUILD_TESTS)

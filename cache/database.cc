@@ -1,0 +1,208 @@
+#include "cache/database.h"
+
+#include <rocksdb/cache.h>
+#include <rocksdb/db.h>
+#include <rocksdb/filter_policy.h>
+#include <rocksdb/table.h>
+#include <rocksdb/version.h>
+#include <rocksdb/write_batch.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/match.h"
+#include "base/status.h"
+
+namespace cubind {
+namespace {
+
+constexpr uint64_t kKiB = 1024;
+constexpr uint64_t kMiB = 1024 * kKiB;
+// A value is stored in pieces of this size, and ends with a shorter one.
+constexpr uint64_t kPieceSize = kMiB;
+constexpr const char* kFamilyNames[] = {"default", "entries", "blobs", "lists"};
+
+class SilentLogger : public rocksdb::Logger {
+ public:
+  using rocksdb::Logger::Logv;
+  void Logv(const char* /*format*/, va_list /*arguments*/) override {}
+};
+
+absl::Status ToStatus(const rocksdb::Status& status) {
+  if (status.ok()) return absl::OkStatus();
+  if (status.IsNotFound()) return absl::NotFoundError("");
+  const std::string text = status.ToString();
+  // A missing or short file shows as an I/O error, and a garbled manifest as a bad argument.
+  const bool is_damage = status.IsCorruption() || status.IsInvalidArgument() ||
+                         status.IsNotSupported() || absl::StrContains(text, "No such file");
+  return is_damage ? absl::DataLossError(text) : absl::UnavailableError(text);
+}
+
+std::string PieceKey(const Digest& key, uint64_t index) { return absl::StrCat(key.view(), index); }
+
+std::string UsageKey(Table table, const Digest& key) {
+  return static_cast<char>(table) + key.bytes();
+}
+
+std::optional<Usage> ParseUsage(const rocksdb::Slice& value) {
+  Usage usage;
+  if (value.size() < sizeof usage) return std::nullopt;
+  std::memcpy(&usage, value.data(), sizeof usage);
+  return usage;
+}
+
+rocksdb::Options OptionsFor(uint64_t size_limit) {
+  const uint64_t buffer = std::clamp(size_limit / 64, 64 * kKiB, 16 * kMiB);
+  rocksdb::Options options;
+  options.create_if_missing = true;
+  options.create_missing_column_families = true;
+  options.info_log = std::make_shared<SilentLogger>();
+  options.stats_dump_period_sec = 0;
+  options.stats_persist_period_sec = 0;
+  options.allow_fallocate = false;
+  options.max_open_files = 512;
+  options.max_manifest_file_size = buffer;
+  options.write_buffer_size = buffer;
+  options.max_total_wal_size = 3 * buffer;
+  options.target_file_size_base = 2 * buffer;
+  options.max_bytes_for_level_base = 4 * buffer;
+  options.max_compaction_bytes = 8 * buffer;
+  options.level_compaction_dynamic_level_bytes = true;
+  // Pinned, so that every supported RocksDB reads what any other wrote.
+  options.compression = rocksdb::kNoCompression;
+  rocksdb::BlockBasedTableOptions table;
+  table.format_version = 5;
+  table.checksum = rocksdb::kCRC32c;
+  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+  table.block_cache = rocksdb::NewLRUCache(32 * kMiB);
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  return options;
+}
+
+}  // namespace
+
+Database::Batch::Batch(Database& database)
+    : database_(database), batch_(std::make_unique<rocksdb::WriteBatch>()) {}
+
+Database::Batch::~Batch() = default;
+
+absl::Status Database::Batch::Put(const Record& record, const Usage& usage, uint64_t old_size) {
+  // The usage goes first: a value that a crash leaves half written can then still be evicted.
+  PutUsage({record.table, record.key, usage});
+  uint64_t index = 0;
+  for (; index * kPieceSize <= record.value.size(); ++index) {
+    if (batch_->GetDataSize() >= 4 * kPieceSize) CUBIND_RETURN_IF_ERROR(Write());
+    const absl::string_view piece = record.value.substr(index * kPieceSize, kPieceSize);
+    batch_->Put(database_.Family(record.table), PieceKey(record.key, index),
+                {piece.data(), piece.size()});
+  }
+  ErasePieces(record.table, record.key, index, old_size);
+  return absl::OkStatus();
+}
+
+void Database::Batch::PutUsage(const UsageRow& row) {
+  batch_->Put(database_.UsageFamily(), UsageKey(row.table, row.key),
+              {reinterpret_cast<const char*>(&row.usage), sizeof row.usage});
+}
+
+void Database::Batch::Erase(const UsageRow& row) {
+  ErasePieces(row.table, row.key, 0, row.usage.size);
+  batch_->Delete(database_.UsageFamily(), UsageKey(row.table, row.key));
+}
+
+void Database::Batch::ErasePieces(Table table, const Digest& key, uint64_t from, uint64_t size) {
+  for (uint64_t index = from; index * kPieceSize <= size; ++index) {
+    batch_->Delete(database_.Family(table), PieceKey(key, index));
+  }
+}
+
+absl::Status Database::Batch::Write() {
+  const rocksdb::Status status = database_.db_->Write({}, batch_.get());
+  batch_->Clear();
+  return ToStatus(status);
+}
+
+absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path,
+                                                         uint64_t size_limit) {
+  const rocksdb::Options options = OptionsFor(size_limit);
+  std::vector<rocksdb::ColumnFamilyDescriptor> families;
+  for (const char* name : kFamilyNames) families.emplace_back(name, options);
+  std::unique_ptr<Database> database(new Database);
+  database->headroom_ = 4 * options.write_buffer_size;
+#if ROCKSDB_MAJOR >= 10
+  const rocksdb::Status status =
+      rocksdb::DB::Open(options, path, families, &database->families_, &database->db_);
+#else
+  rocksdb::DB* db = nullptr;
+  const rocksdb::Status status =
+      rocksdb::DB::Open(options, path, families, &database->families_, &db);
+  database->db_.reset(db);
+#endif
+  if (status.IsNotFound()) return absl::DataLossError(status.ToString());
+  CUBIND_RETURN_IF_ERROR(ToStatus(status));
+  return database;
+}
+
+Database::~Database() {
+  if (!db_) return;
+  for (rocksdb::ColumnFamilyHandle* family : families_) db_->DestroyColumnFamilyHandle(family);
+}
+
+absl::StatusOr<std::string> Database::Get(Table table, const Digest& key) {
+  std::string value;
+  for (uint64_t index = 0; value.size() == index * kPieceSize; ++index) {
+    if (index == 1) value.reserve(GetUsage(table, key).value_or(Usage()).size);
+    rocksdb::ReadOptions options;
+    options.fill_cache = index == 0;
+    rocksdb::PinnableSlice piece;
+    const absl::Status status =
+        ToStatus(db_->Get(options, Family(table), PieceKey(key, index), &piece));
+    if (index > 0 && absl::IsNotFound(status)) return absl::DataLossError("a value is incomplete");
+    CUBIND_RETURN_IF_ERROR(status);
+    value.append(piece.data(), piece.size());
+  }
+  return value;
+}
+
+std::optional<Usage> Database::GetUsage(Table table, const Digest& key) {
+  rocksdb::PinnableSlice value;
+  if (!db_->Get({}, UsageFamily(), UsageKey(table, key), &value).ok()) return std::nullopt;
+  return ParseUsage(value);
+}
+
+absl::Status Database::ForEachUsage(const std::function<void(const UsageRow&)>& visit) {
+  rocksdb::ReadOptions options;
+  options.fill_cache = false;
+  const std::unique_ptr<rocksdb::Iterator> row(db_->NewIterator(options, UsageFamily()));
+  for (row->SeekToFirst(); row->Valid(); row->Next()) {
+    const absl::string_view name(row->key().data(), row->key().size());
+    const std::optional<Digest> key = Digest::FromBytes(absl::ClippedSubstr(name, 1));
+    const std::optional<Usage> usage = ParseUsage(row->value());
+    if (key && usage) visit({static_cast<Table>(name[0]), *key, *usage});
+  }
+  return ToStatus(row->status());
+}
+
+absl::Status Database::Compact() {
+  rocksdb::CompactRangeOptions options;
+  options.exclusive_manual_compaction = false;
+  options.allow_write_stall = true;
+  for (rocksdb::ColumnFamilyHandle* family : families_) {
+    CUBIND_RETURN_IF_ERROR(ToStatus(db_->CompactRange(options, family, nullptr, nullptr)));
+  }
+  return absl::OkStatus();
+}
+
+uint64_t Database::TableFileBytes() {
+  uint64_t bytes = 0;
+  db_->GetAggregatedIntProperty(rocksdb::DB::Properties::kLiveSstFilesSize, &bytes);
+  return bytes;
+}
+
+rocksdb::ColumnFamilyHandle* Database::Family(Table table) const {
+  return families_[table == Table::kEntries ? 1 : table == Table::kBlobs ? 2 : 3];
+}
+
+rocksdb::ColumnFamilyHandle* Database::UsageFamily() const { return families_[0]; }
+
+}  // namespace cubind

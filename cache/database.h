@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cache/store.h"
+
+namespace rocksdb {
+class ColumnFamilyHandle;
+class DB;
+class WriteBatch;
+}  // namespace rocksdb
+
+namespace cubind {
+
+// The book-keeping for one record.
+struct Usage {
+  uint64_t size = 0;
+  uint64_t last_use = 0;
+  uint64_t uses = 0;
+};
+
+struct UsageRow {
+  Table table;
+  Digest key;
+  Usage usage;
+};
+
+// One open RocksDB, and how records lie in it. Thread-safe. Damage is reported as DATA_LOSS.
+class Database {
+ public:
+  // Changes to apply together.
+  class Batch {
+   public:
+    explicit Batch(Database& database);
+    ~Batch();
+
+    // A large value goes out in several writes, so that RocksDB never holds a whole copy of it.
+    absl::Status Put(const Record& record, const Usage& usage, uint64_t old_size);
+    void PutUsage(const UsageRow& row);
+    void Erase(const UsageRow& row);
+    absl::Status Write();
+
+   private:
+    void ErasePieces(Table table, const Digest& key, uint64_t from, uint64_t size);
+
+    Database& database_;
+    std::unique_ptr<rocksdb::WriteBatch> batch_;
+  };
+
+  // `size_limit` scales the buffers and files, so that they stay a small part of the whole.
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path,
+                                                        uint64_t size_limit);
+  ~Database();
+
+  absl::StatusOr<std::string> Get(Table table, const Digest& key);
+  std::optional<Usage> GetUsage(Table table, const Digest& key);
+  absl::Status ForEachUsage(const std::function<void(const UsageRow&)>& visit);
+
+  // Frees the disk that erased records still take.
+  absl::Status Compact();
+  uint64_t TableFileBytes();
+  // How much free disk it needs to write without meeting a full one.
+  uint64_t headroom() const { return headroom_; }
+
+ private:
+  Database() = default;
+  rocksdb::ColumnFamilyHandle* Family(Table table) const;
+  rocksdb::ColumnFamilyHandle* UsageFamily() const;
+
+  std::unique_ptr<rocksdb::DB> db_;
+  std::vector<rocksdb::ColumnFamilyHandle*> families_;
+  uint64_t headroom_ = 0;
+};
+
+}  // namespace cubind

@@ -1,0 +1,192 @@
+#include "cache/result_cache.h"
+
+#include <bit>
+
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "cache/keys.h"
+
+namespace cubind {
+namespace {
+
+constexpr char kRecordFormat = 1;
+constexpr int kMaxShapes = 32;
+constexpr int kMaxHistory = 16;
+
+// The checksum covers the key, so a sound record in the wrong place fails too.
+std::string SealOf(Table table, const Digest& key, absl::string_view payload) {
+  const char place[] = {kRecordFormat, static_cast<char>(table)};
+  return kRecordFormat +
+         Hasher().Raw({place, sizeof place}).Raw(key.view()).Raw(payload).Finish().bytes();
+}
+
+template <typename Message>
+std::string Seal(Table table, const Digest& key, const Message& message) {
+  const std::string payload = message.SerializeAsString();
+  return SealOf(table, key, payload) + payload;
+}
+
+std::vector<std::string> InputsOf(const records::Recipe& recipe) {
+  const records::Task& task = recipe.task();
+  std::vector<std::string> digests = {task.compile().text()};
+  for (const records::Header& header : task.compile().headers()) digests.push_back(header.digest());
+  for (const records::LinkInput& input : task.link().inputs()) digests.push_back(input.digest());
+  for (const records::File& file : recipe.client_files().files()) digests.push_back(file.digest());
+  return digests;
+}
+
+}  // namespace
+
+std::optional<Blob> ResultCache::GetBlob(const Digest& digest) {
+  absl::StatusOr<std::string> data = local_.Get(Table::kBlobs, digest);
+  if (!data.ok() && !absl::IsDataLoss(data.status())) return std::nullopt;
+  if (data.ok()) {
+    Blob blob(*std::move(data));
+    if (blob.digest() == digest) return blob;
+  }
+  Discard(Table::kBlobs, digest);
+  return std::nullopt;
+}
+
+bool ResultCache::HasBlob(const Digest& digest) { return local_.Has(Table::kBlobs, digest); }
+
+void ResultCache::PutBlobs(absl::Span<const Blob> blobs) {
+  std::vector<Record> records;
+  AddNewBlobs(blobs, records);
+  if (!records.empty()) Put(records);
+}
+
+std::optional<records::Entry> ResultCache::GetEntry(const Digest& result_key) {
+  auto entry =
+      Unseal<records::Entry>(Table::kEntries, result_key, local_.Get(Table::kEntries, result_key));
+  if (!entry) return std::nullopt;
+  for (const records::Output& output : entry->outputs()) {
+    if (auto digest = Digest::FromBytes(output.digest())) local_.Touch(Table::kBlobs, *digest);
+  }
+  if (auto recipe = Digest::FromBytes(entry->recipe())) KeepInputs(*recipe);
+  return entry;
+}
+
+std::optional<records::Entry> ResultCache::PeekEntry(const Digest& result_key) {
+  return Unseal<records::Entry>(Table::kEntries, result_key,
+                                local_.Peek(Table::kEntries, result_key));
+}
+
+std::vector<Shape> ResultCache::GetShapes(const Digest& task_key) {
+  std::vector<Shape> shapes;
+  for (const absl::string_view item : GetList(task_key)) {
+    const auto client = Digest::FromBytes(item.substr(0, Digest::kSize));
+    const auto toolkit = Digest::FromBytes(absl::ClippedSubstr(item, Digest::kSize));
+    if (client && toolkit) shapes.push_back({*client, *toolkit});
+  }
+  return shapes;
+}
+
+std::vector<std::string> ResultCache::GetHistory(const records::Task& task) {
+  return GetList(HistoryKey(task));
+}
+
+void ResultCache::PutResult(const Digest& task_key, const Digest& result_key,
+                            const records::Recipe& recipe, absl::Span<const Blob> outputs,
+                            records::Entry& entry) {
+  const Blob recipe_blob(recipe.SerializeAsString());
+  entry.set_recipe(recipe_blob.digest().bytes());
+  std::vector<Blob> blobs(outputs.begin(), outputs.end());
+  blobs.push_back(recipe_blob);
+  std::string shape;
+  if (recipe.client_files().files_size() + recipe.toolkit_files().files_size() > 0) {
+    for (const records::Manifest* manifest : {&recipe.client_files(), &recipe.toolkit_files()}) {
+      blobs.emplace_back(ProbesOf(*manifest).SerializeAsString());
+      shape += blobs.back().digest().bytes();
+    }
+  }
+  // Every blob is written, even one that seems to be there, which mends a damaged copy.
+  std::vector<Record> records;
+  records.reserve(blobs.size() + 3);
+  for (const Blob& blob : blobs) records.push_back({Table::kBlobs, blob.digest(), blob.data()});
+  const std::string sealed_entry = Seal(Table::kEntries, result_key, entry);
+  records.push_back({Table::kEntries, result_key, sealed_entry});
+
+  const absl::MutexLock lock(&lists_mutex_);
+  const Digest history_key = HistoryKey(recipe.task());
+  const std::string history = ListWith(history_key, entry.recipe(), kMaxHistory);
+  records.push_back({Table::kLists, history_key, history});
+  const std::string shapes = shape.empty() ? "" : ListWith(task_key, shape, kMaxShapes);
+  if (!shape.empty()) records.push_back({Table::kLists, task_key, shapes});
+  Put(records);
+}
+
+template <typename Message>
+std::optional<Message> ResultCache::Unseal(Table table, const Digest& key,
+                                           absl::StatusOr<std::string> sealed) {
+  if (!sealed.ok() && !absl::IsDataLoss(sealed.status())) return std::nullopt;
+  if (sealed.ok()) {
+    const absl::string_view payload = absl::ClippedSubstr(*sealed, 1 + Digest::kSize);
+    Message message;
+    if (sealed->starts_with(SealOf(table, key, payload)) &&
+        message.ParseFromArray(payload.data(), static_cast<int>(payload.size()))) {
+      return message;
+    }
+  }
+  Discard(table, key);
+  return std::nullopt;
+}
+
+std::vector<std::string> ResultCache::GetList(const Digest& key) {
+  const auto list = Unseal<records::List>(Table::kLists, key, local_.Get(Table::kLists, key));
+  if (!list) return {};
+  return {list->items().begin(), list->items().end()};
+}
+
+std::string ResultCache::ListWith(const Digest& key, const std::string& item, int max_items) {
+  records::List list;
+  list.add_items(item);
+  for (const std::string& old : GetList(key)) {
+    if (old != item && list.items_size() < max_items) list.add_items(old);
+  }
+  return Seal(Table::kLists, key, list);
+}
+
+void ResultCache::AddNewBlobs(absl::Span<const Blob> blobs, std::vector<Record>& records) {
+  for (const Blob& blob : blobs) {
+    if (HasBlob(blob.digest())) {
+      local_.Touch(Table::kBlobs, blob.digest());
+    } else {
+      records.push_back({Table::kBlobs, blob.digest(), blob.data()});
+    }
+  }
+}
+
+void ResultCache::Put(absl::Span<const Record> records) {
+  const absl::Status status = local_.Put(records);
+  // Logs the 1st, 2nd, 4th, 8th failure and so on, since the log may share the full disk.
+  if (!status.ok() && std::has_single_bit(++store_failures_)) {
+    LogWarning(absl::StrCat("cannot store in the cache: ", status.message()));
+  }
+}
+
+// A hit reads none of an entry's inputs, yet `warm` needs them. So once eviction is near, they
+// count as used each time a quarter of the cache has turned over.
+void ResultCache::KeepInputs(const Digest& recipe_digest) {
+  local_.Touch(Table::kBlobs, recipe_digest);
+  if (local_.totals().bytes < local_.size_limit() / 2) return;
+  {
+    const absl::MutexLock lock(&kept_mutex_);
+    const uint64_t turnover = local_.turnover();
+    if (std::exchange(kept_at_turnover_, turnover) != turnover) kept_recipes_.clear();
+    if (!kept_recipes_.insert(recipe_digest).second) return;
+  }
+  const auto recipe = GetMessage<records::Recipe>(recipe_digest.view());
+  if (!recipe) return;
+  for (const std::string& input : InputsOf(*recipe)) {
+    if (auto digest = Digest::FromBytes(input)) local_.Touch(Table::kBlobs, *digest);
+  }
+}
+
+void ResultCache::Discard(Table table, const Digest& key) {
+  ++damaged_records_;
+  LogWarning("dropped the damaged cache record " + key.Hex());
+  local_.Erase(table, key);
+}
+
+}  // namespace cubind

@@ -1,0 +1,36 @@
+add_subdirectory(worker)
+
+# The service without its transport.
+add_library(cubind_service STATIC
+  cache_search.cc
+  caller.cc
+  job_files.cc
+  job_runner.cc
+  known_files.cc
+  machine.cc
+  mailbox.cc
+  miss_log.cc
+  peer.cc
+  plan.cc
+  recipe_diff.cc
+  resolver.cc
+  results.cc
+  scheduler.cc
+  service.cc
+  toolchain.cc
+  toolchain_layout.cc
+  toolchain_set.cc
+  warm.cc
+  worker_parent.cc
+  worker_process.cc)
+target_link_libraries(cubind_service PUBLIC cubind_cache cubind_log cubind_worker_channel)
+set_source_files_properties(toolchain_layout.cc PROPERTIES
+  COMPILE_DEFINITIONS CUBIND_BUILD_TOOLKIT="${CUBIND_CUDA_ROOT}")
+
+# A program of its own, so that the command line does not load RocksDB.
+add_executable(cubind-daemon daemon.cc detach.cc flags.cc listener.cc main.cc rpc_service.cc)
+target_link_libraries(cubind-daemon PRIVATE
+  cubind_service cubind_rpc gRPC::grpc++_reflection CLI11::CLI11)
+set_target_properties(cubind-daemon PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CUBIND_LIBEXEC_DIRECTORY})
+add_dependencies(cubind-daemon cubind-worker)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/file.h"
+#include "server/config.h"
+#include "server/lifecycle.h"
+#include "server/listener.h"
+#include "server/service.h"
+
+namespace cubind {
+
+// A running service with its listeners, and the one holder of its cache folder.
+class Daemon {
+ public:
+  // Fails with ALREADY_EXISTS if another daemon holds the folder.
+  static absl::StatusOr<std::unique_ptr<Daemon>> Start(Config config);
+
+  // Serves until told to stop or idle for too long, then finishes the calls under way.
+  void Run();
+  void RequestStop() { lifecycle_.RequestStop(); }
+
+ private:
+  absl::Status LockCacheFolder(absl::Duration patience);
+  absl::Status ListenPrivately();
+  absl::Status Listen(const Address& address);
+  // Returns false if the daemon has lost its purpose.
+  bool RestoreSockets();
+
+  Config config_;
+  Lifecycle lifecycle_;
+  UniqueFd folder_lock_;
+  std::unique_ptr<Service> service_;
+  std::vector<std::unique_ptr<Listener>> listeners_;
+};
+
+}  // namespace cubind

@@ -1,0 +1,171 @@
+#include "server/job_files.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "base/text.h"
+#include "base/virtual_path.h"
+
+namespace cubind {
+namespace {
+
+bool IsToolkitPath(absl::string_view path) { return absl::StartsWith(path, kToolkitPrefix); }
+
+FileState ObserveToolkit(const Toolchain& toolchain, FileObserver& observer,
+                         const v1::Probe& probe) {
+  const std::optional<std::string> real = toolchain.RealHeaderPath(probe.path());
+  return real ? observer.Observe(*real, probe.read()) : FileState();
+}
+
+}  // namespace
+
+bool MentionsClock(absl::string_view text) {
+  return std::ranges::any_of(
+      std::array{"__TIME__", "__DATE__", "__TIMESTAMP__"}, [&](const char* macro) {
+        return memmem(text.data(), text.size(), macro, std::strlen(macro)) != nullptr;
+      });
+}
+
+Digest ToolkitManifestDigest(Toolchain& toolchain, const v1::ProbeList& list) {
+  FileObserver observer(toolchain.header_digests());
+  ManifestHasher hasher;
+  for (const v1::Probe& probe : list.probes()) {
+    hasher.Add(probe.path(), probe.read(), ObserveToolkit(toolchain, observer, probe));
+  }
+  return hasher.Finish();
+}
+
+absl::StatusOr<std::vector<absl::string_view>> JobFiles::FetchInputs() {
+  std::vector<absl::string_view> inputs;
+  for (const records::LinkInput& input : job_.task.link().inputs()) {
+    CUBIND_ASSIGN_OR_RETURN(const Blob blob, FetchCounted(input.digest(), input.name()));
+    inputs.push_back(blobs_.emplace_back(blob).data());
+  }
+  if (job_.task.has_link()) return inputs;
+
+  const records::Compile& compile = job_.task.compile();
+  uses_clock_ = std::ranges::any_of(job_.task.options(), MentionsClock) ||
+                std::ranges::any_of(compile.name_expressions(), MentionsClock);
+  CUBIND_ASSIGN_OR_RETURN(inputs.emplace_back(), FetchText(compile.text(), compile.name()));
+  for (const records::Header& header : compile.headers()) {
+    CUBIND_ASSIGN_OR_RETURN(inputs.emplace_back(), FetchText(header.digest(), header.name()));
+  }
+  return inputs;
+}
+
+absl::StatusOr<FileAnswer> JobFiles::Answer(const v1::Probe& probe) {
+  const std::string& path = probe.path();
+  CUBIND_ASSIGN_OR_RETURN(FileState state, Observe(probe));
+  if (!probe.read() && state.kind == FileKind::kUnreadable) state.kind = FileKind::kRegular;
+  Record(probe, state);
+  if (state.kind == FileKind::kMissing) return FileAnswer();
+  if (state.kind == FileKind::kWithheld) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the compile needs ", path,
+        ", which is not under an -I folder and was not reached by a plain #include; to give it to "
+        "this server, name it or its folder with --allow-path (CUBIND_ALLOW_PATH)"));
+  }
+  if (state.kind == FileKind::kRegular && LeavesVirtualFolder(path)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(path, " lies too far above its folder to be mapped; use --keep-paths"));
+  }
+  FileAnswer answer{state.kind};
+  answer.inode =
+      inodes_.try_emplace({IsToolkitPath(path), recorded_[path]->identity()}, inodes_.size() + 1)
+          .first->second;
+  if (probe.read() && state.digest) {
+    CUBIND_ASSIGN_OR_RETURN(const Blob blob, ContentOf(path, *state.digest));
+    CUBIND_ASSIGN_OR_RETURN(answer.content, AcceptText(blob, path));
+  }
+  return answer;
+}
+
+records::Recipe JobFiles::TakeRecipe() {
+  if (!ClientFilesMatter()) recipe_.clear_client_files();
+  *recipe_.mutable_task() = job_.task;
+  return std::move(recipe_);
+}
+
+absl::StatusOr<absl::string_view> JobFiles::AcceptText(const Blob& blob, absl::string_view name) {
+  // The first is the source itself.
+  CUBIND_RETURN_IF_ERROR(CheckCount("files", blobs_.size(), limits_.max_files, "--max-files"));
+  const absl::string_view text = blobs_.emplace_back(blob).data();
+  uses_clock_ = uses_clock_ || MentionsClock(text);
+  if (job_.task.compile().strict()) return text;
+  if (IsUtf16(text))
+    return absl::InvalidArgumentError(absl::StrCat(name, " is UTF-16 text; save it as UTF-8"));
+  return WithoutByteOrderMark(text);
+}
+
+absl::StatusOr<absl::string_view> JobFiles::FetchText(const std::string& digest,
+                                                      const std::string& name) {
+  CUBIND_ASSIGN_OR_RETURN(const Blob blob, FetchCounted(digest, name));
+  CUBIND_ASSIGN_OR_RETURN(const absl::string_view text, AcceptText(blob, name));
+  // NVRTC takes these as C strings, and would silently compile the part before the NUL.
+  const size_t nul = text.find('\0');
+  if (nul == absl::string_view::npos ||
+      text.find_first_not_of('\0', nul) == absl::string_view::npos)
+    return text;
+  return absl::InvalidArgumentError(
+      absl::StrCat(name, " is not CUDA source: it has a NUL at byte ", nul));
+}
+
+absl::StatusOr<Blob> JobFiles::FetchCounted(absl::string_view digest, absl::string_view name) {
+  CUBIND_ASSIGN_OR_RETURN(Blob blob,
+                          caller_.Fetch(Digest::FromBytes(digest).value_or(Digest()), name));
+  CUBIND_RETURN_IF_ERROR(CheckFileSize(limits_, name, blob.size()));
+  CUBIND_RETURN_IF_ERROR(CheckRequestSize(limits_, bytes_ += blob.size()));
+  return blob;
+}
+
+absl::StatusOr<Blob> JobFiles::ContentOf(const std::string& path, const Digest& digest) {
+  if (!IsToolkitPath(path)) return FetchCounted(digest.view(), path);
+  if (auto blob = toolkit_.Content(job_.toolchain->RealHeaderPath(path).value_or(""), digest))
+    return *blob;
+  return absl::AbortedError(absl::StrCat(path, " changed during the compile"));
+}
+
+absl::StatusOr<FileState> JobFiles::Observe(const v1::Probe& probe) {
+  if (!IsToolkitPath(probe.path())) {
+    opened_client_path_ |= probe.read();
+    return caller_.Observe(job_.source, probe);
+  }
+  if (!job_.task.compile().toolkit_headers()) return FileState();
+  return ObserveToolkit(*job_.toolchain, toolkit_, probe);
+}
+
+void JobFiles::Record(const v1::Probe& probe, const FileState& state) {
+  const bool is_toolkit = IsToolkitPath(probe.path());
+  if (is_toolkit && !job_.task.compile().toolkit_headers()) return;
+  records::File*& file = recorded_[probe.path()];
+  if (file == nullptr) {
+    file = (is_toolkit ? recipe_.mutable_toolkit_files() : recipe_.mutable_client_files())
+               ->add_files();
+    file->set_path(probe.path());
+    file->set_identity(state.identity);
+  }
+  file->set_kind(static_cast<v1::FileKind>(state.kind));
+  file->set_read(probe.read() && state.kind != FileKind::kMissing &&
+                 state.kind != FileKind::kDirectory);
+  if (file->read() && state.digest) file->set_digest(state.digest->bytes());
+}
+
+// NVRTC stats the names of its in-memory files, and their folders, in every compile. That only
+// serves to recognise them among the files that it includes from the disk.
+bool JobFiles::ClientFilesMatter() const {
+  if (opened_client_path_) return true;
+  const records::Compile& compile = job_.task.compile();
+  const std::string folder(absl::StripSuffix(FolderOf(compile.name()), "/"));
+  absl::flat_hash_set<std::string> routine = {compile.name(), folder, ".",
+                                              compile.working_directory(),
+                                              compile.working_directory() + "/" + folder};
+  for (const records::Header& header : compile.headers()) routine.insert(header.name());
+  return !std::ranges::all_of(recipe_.client_files().files(), [&](const records::File& file) {
+    return routine.contains(file.path());
+  });
+}
+
+}  // namespace cubind

@@ -1,0 +1,114 @@
+#include "server/listener.h"
+
+#include <fcntl.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <climits>
+#include <mutex>
+
+#include "server/rpc_service.h"
+
+namespace cubind {
+namespace {
+
+constexpr char kServiceName[] = "cubind.v1.Cubind";
+// Room for a request's own fields beside its files.
+constexpr uint64_t kMessageOverhead = uint64_t{16} << 20;
+
+void Configure(grpc::ServerBuilder& builder, const Limits& limits) {
+  builder.SetMaxReceiveMessageSize(
+      static_cast<int>(std::min<uint64_t>(limits.max_request_size + kMessageOverhead, INT_MAX)));
+  // Otherwise a second daemon could bind the same port, and take half of the clients.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // A long job is a silent call. Pings find the clients that froze or vanished during one.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 40'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  // With the default of 2, a busy server starts and ends a thread for most calls.
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 32);
+}
+
+}  // namespace
+
+Listener::Listener(Address address) : address_(std::move(address)) {}
+
+Listener::~Listener() {
+  if (server_) Drain(absl::Now());
+}
+
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const Address& address, Service& service,
+                                                          Lifecycle& lifecycle) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  });
+  const std::string failure = "cannot listen on " + address.ToString();
+  if (address.scheme == Address::Scheme::kTls || !address.IsLocal()) {
+    return absl::InvalidArgumentError(failure +
+                                      ": only Unix sockets and plain loopback TCP are served");
+  }
+  std::unique_ptr<Listener> listener(new Listener(address));
+  const bool is_unix = address.scheme == Address::Scheme::kUnix;
+  if (is_unix) {
+    if (const absl::Status claimed = listener->ClaimSocket(); !claimed.ok())
+      return WithContext(claimed, failure);
+  }
+
+  grpc::ServerBuilder builder;
+  Configure(builder, service.config().limits);
+  int port = 0;
+  builder.AddListeningPort(is_unix ? listener->socket_->GrpcTarget() : address.HostAndPort(),
+                           grpc::InsecureServerCredentials(), &port);
+  listener->rpc_service_ = MakeRpcService(service, lifecycle, is_unix);
+  builder.RegisterService(listener->rpc_service_.get());
+  listener->server_ = builder.BuildAndStart();
+  if (!listener->server_)
+    return absl::UnavailableError(failure + ": the address is in use, or not ours to take");
+  listener->server_->GetHealthCheckService()->SetServingStatus(kServiceName, true);
+  if (is_unix) {
+    // The daemon's umask has kept it private so far.
+    listener->socket_stamp_ = FileStamp::OfPath(address.path);
+  } else {
+    listener->address_.port = port;
+  }
+  return listener;
+}
+
+bool Listener::IsUnreachable() const {
+  if (!socket_stamp_) return false;
+  const std::optional<FileStamp> now = FileStamp::OfPath(address_.path);
+  return !now || now->inode != socket_stamp_->inode;
+}
+
+void Listener::Drain(absl::Time deadline) {
+  server_->GetHealthCheckService()->Shutdown();
+  server_->Shutdown(absl::ToChronoTime(deadline));
+}
+
+// gRPC unlinks whatever socket is at the path, alive or not.
+absl::Status Listener::ClaimSocket() {
+  CUBIND_ASSIGN_OR_RETURN(socket_, SocketPath::Open(address_.path));
+  socket_lock_ =
+      UniqueFd(open((address_.path + ".lock").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (!socket_lock_.valid())
+    return ErrnoStatus(absl::StatusCode::kUnavailable, "cannot make its lock file");
+  if (flock(socket_lock_.get(), LOCK_EX | LOCK_NB) != 0 || socket_->Probe().ok()) {
+    return absl::UnavailableError("another daemon is already listening there");
+  }
+  struct stat info {};
+  if (lstat(address_.path.c_str(), &info) == 0 && !S_ISSOCK(info.st_mode)) {
+    return absl::InvalidArgumentError("a file that is not a socket is there");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace cubind

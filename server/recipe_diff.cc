@@ -1,0 +1,145 @@
+#include "server/recipe_diff.h"
+
+#include <map>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/file.h"
+#include "base/options.h"
+#include "base/virtual_path.h"
+#include "cache/keys.h"
+
+namespace cubind {
+namespace {
+
+using Lines = std::vector<std::string>;
+using Settings = std::map<std::string, std::string>;
+
+// Each option by its name, with its value: -DTILE=16 is "-DTILE" and "16".
+Settings SettingsOf(const records::Task& task) {
+  const std::vector<std::string> words(task.options().begin(), task.options().end());
+  Settings settings;
+  for (const Option& option : ParseOptions(words)) {
+    if (option.kind == Option::Kind::kIncludeFolder) {
+      settings["-I " + option.value];
+      continue;
+    }
+    const std::string text = option.kind == Option::Kind::kDefine
+                                 ? "-D" + option.value
+                                 : absl::StrJoin(option.words, " ");
+    const std::pair<std::string, std::string> setting =
+        absl::StrSplit(text, absl::MaxSplits('=', 1));
+    settings[setting.first] = setting.second;
+  }
+  return settings;
+}
+
+// Adds "X added", "X removed", and for other values what `describe_change` says.
+template <typename Describe>
+void DiffSettings(const Settings& before, const Settings& after, Lines& lines,
+                  Describe describe_change) {
+  for (const auto& [name, value] : after) {
+    const auto old = before.find(name);
+    if (old == before.end()) {
+      lines.push_back(name + " added");
+    } else if (old->second != value) {
+      lines.push_back(name + " " + describe_change(old->second, value));
+    }
+  }
+  for (const auto& [name, value] : before) {
+    if (!after.contains(name)) lines.push_back(name + " removed");
+  }
+}
+
+void DiffContents(const Settings& before, const Settings& after, Lines& lines) {
+  DiffSettings(before, after, lines,
+               [](const auto&, const auto&) { return std::string("changed"); });
+}
+
+std::string Arrow(const std::string& before, const std::string& after) {
+  return absl::StrCat(before.empty() ? "(no value)" : before, " → ",
+                      after.empty() ? "(no value)" : after);
+}
+
+Settings ContentsOf(const records::Task& task) {
+  Settings contents;
+  for (const records::Header& header : task.compile().headers())
+    contents[header.name()] = header.digest();
+  for (const std::string& expression : task.compile().name_expressions())
+    contents["name expression " + expression];
+  for (const records::LinkInput& input : task.link().inputs()) {
+    contents[std::string(FileNameOf(input.name()))] += input.digest();
+  }
+  return contents;
+}
+
+// A path that only one compile looked at follows from another difference, and is left out.
+void DiffFiles(const records::Manifest& before, const records::Manifest& after, Lines& lines) {
+  absl::flat_hash_map<std::string, const records::File*> old_files;
+  for (const records::File& file : before.files()) old_files[file.path()] = &file;
+  for (const records::File& file : after.files()) {
+    const auto found = old_files.find(file.path());
+    if (found == old_files.end()) continue;
+    const records::File& old = *found->second;
+    if (old.kind() == v1::FILE_KIND_MISSING && file.kind() != v1::FILE_KIND_MISSING) {
+      lines.push_back(file.path() + " is new");
+    } else if (old.kind() != v1::FILE_KIND_MISSING && file.kind() == v1::FILE_KIND_MISSING) {
+      lines.push_back(file.path() + " is gone");
+    } else if (old.kind() != file.kind() ||
+               (old.read() && file.read() && old.digest() != file.digest())) {
+      lines.push_back(file.path() + " changed");
+    }
+  }
+}
+
+void DiffTasks(const records::Task& before, const records::Task& after, Lines& lines) {
+  if (before.library() != after.library()) {
+    const bool same_version = before.library_version() == after.library_version();
+    lines.push_back(
+        absl::StrCat("another toolchain (", same_version ? "another build of CUDA " : "CUDA ",
+                     same_version ? after.library_version()
+                                  : Arrow(before.library_version(), after.library_version()),
+                     ")"));
+  }
+  if (before.target() != after.target())
+    lines.push_back("target " + Arrow(before.target(), after.target()));
+  if (before.compile().text() != after.compile().text())
+    lines.push_back(NameOf(after) + " changed");
+  DiffSettings(SettingsOf(before), SettingsOf(after), lines, Arrow);
+  DiffContents(ContentsOf(before), ContentsOf(after), lines);
+
+  const records::Compile& was = before.compile();
+  const records::Compile& is = after.compile();
+  if (was.name() != is.name() || was.working_directory() != is.working_directory()) {
+    lines.emplace_back("another folder, with real paths kept on one side or both");
+  }
+  if (was.strict() != is.strict() || was.toolkit_headers() != is.toolkit_headers()) {
+    lines.emplace_back("the server's toolkit headers were searched on one side alone");
+  }
+  if (before.link().lto() != after.link().lto()) lines.emplace_back("another setting for LTO");
+  if (before.link().to_ptx() != after.link().to_ptx()) lines.emplace_back("another kind of output");
+  if (lines.empty() && TaskKey(before, "") != TaskKey(after, "")) {
+    lines.emplace_back("the options or inputs came in another order");
+  }
+}
+
+}  // namespace
+
+Lines Differences(const records::Recipe& before, const records::Recipe& after) {
+  Lines lines;
+  DiffTasks(before.task(), after.task(), lines);
+  DiffFiles(before.client_files(), after.client_files(), lines);
+  if (before.task().library() == after.task().library()) {
+    DiffFiles(before.toolkit_files(), after.toolkit_files(), lines);
+  }
+  if (lines.empty() &&
+      ManifestDigest(before.client_files()) != ManifestDigest(after.client_files())) {
+    lines.emplace_back("other paths are one and the same file (a link or a copy)");
+  }
+  for (std::string& line : lines) line = WithShortVirtualFolders(line);
+  return lines;
+}
+
+}  // namespace cubind

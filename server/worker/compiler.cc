@@ -1,0 +1,135 @@
+#include "server/worker/compiler.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "base/library_identity.h"
+#include "server/worker/shared_library.h"
+
+namespace cubind::worker {
+namespace {
+
+// Without it, NVRTC opens the driver for its cache, which a forked child cannot use.
+constexpr char kNoCache[] = "--no-cache";
+// Without it, the process id reaches the output of template kernels.
+constexpr char kRandomSeed[] = "-frandom-seed=";
+
+Done::Verdict VerdictOf(nvrtcResult result) {
+  switch (result) {
+    case NVRTC_SUCCESS:
+      return Done::SUCCEEDED;
+    case NVRTC_ERROR_COMPILATION:
+      return Done::CODE_ERROR;
+    case NVRTC_ERROR_INVALID_INPUT:
+    case NVRTC_ERROR_INVALID_OPTION:
+    case NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID:
+      return Done::BAD_INPUT;
+    default:
+      return Done::FAULT;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Compiler> Compiler::Load(const std::string& path) {
+  // NVRTC opens its builtins by name, and so finds the copy that is already loaded.
+  const std::vector<std::string> files = FilesOfLibrary(path);
+  if (files.size() < 2)
+    return absl::FailedPreconditionError("no libnvrtc-builtins is beside " + path);
+  for (const std::string& file : files) CUBIND_RETURN_IF_ERROR(OpenLibrary(file).status());
+  CUBIND_ASSIGN_OR_RETURN(void* library, OpenLibrary(path));
+  Compiler compiler;
+  CUBIND_RETURN_IF_ERROR(compiler.BindFunctions(library));
+
+  int major = 0;
+  int minor = 0;
+  int count = 0;
+  compiler.get_version_(&major, &minor);
+  compiler.version_ = major * 1000 + minor * 10;
+  compiler.count_architectures_(&count);
+  if (count <= 0) return absl::FailedPreconditionError(path + " knows no architecture");
+  compiler.architectures_.resize(count);
+  compiler.get_architectures_(compiler.architectures_.data());
+
+  compiler.takes_no_cache_ = compiler.Try(kNoCache).succeeded();
+  compiler.takes_random_seed_ = compiler.Try(absl::StrCat(kRandomSeed, 1)).succeeded();
+  if (const Product product = compiler.Try("-dlto"); !product.succeeded()) {
+    return absl::FailedPreconditionError("a trial compile failed: " + product.done.log());
+  }
+  return compiler;
+}
+
+absl::Status Compiler::BindFunctions(void* library) {
+  absl::Status status;
+  status.Update(Bind(library, "nvrtcVersion", get_version_));
+  status.Update(Bind(library, "nvrtcGetNumSupportedArchs", count_architectures_));
+  status.Update(Bind(library, "nvrtcGetSupportedArchs", get_architectures_));
+  status.Update(Bind(library, "nvrtcGetErrorString", error_string_));
+  status.Update(Bind(library, "nvrtcCreateProgram", create_));
+  status.Update(Bind(library, "nvrtcDestroyProgram", destroy_));
+  status.Update(Bind(library, "nvrtcAddNameExpression", add_name_));
+  status.Update(Bind(library, "nvrtcGetLoweredName", lowered_name_));
+  status.Update(Bind(library, "nvrtcCompileProgram", compile_));
+  status.Update(Bind(library, "nvrtcGetProgramLogSize", log_size_));
+  status.Update(Bind(library, "nvrtcGetProgramLog", log_));
+  status.Update(Bind(library, "nvrtcGetCUBINSize", cubin_size_));
+  status.Update(Bind(library, "nvrtcGetCUBIN", cubin_));
+  status.Update(Bind(library, "nvrtcGetPTXSize", ptx_size_));
+  status.Update(Bind(library, "nvrtcGetPTX", ptx_));
+  status.Update(Bind(library, "nvrtcGetLTOIRSize", ltoir_size_));
+  status.Update(Bind(library, "nvrtcGetLTOIR", ltoir_));
+  return status;
+}
+
+Product Compiler::Try(const std::string& option) const {
+  Job job;
+  job.set_target(absl::StrCat("sm_", architectures_.front()));
+  job.add_options(option);
+  job.mutable_compile()->set_name("trial.cu");
+  return Compile(job, {"__global__ void trial(float* x) { *x *= 2; }"});
+}
+
+Product Compiler::Compile(const Job& job, absl::Span<const std::string> texts) const {
+  const worker::Compile& unit = job.compile();
+  std::vector<std::string> options = {"--gpu-architecture=" + job.target()};
+  if (takes_no_cache_) options.emplace_back(kNoCache);
+  if (takes_random_seed_ && unit.random_seed() != 0) {
+    options.push_back(absl::StrCat(kRandomSeed, unit.random_seed()));
+  }
+  options.insert(options.end(), job.options().begin(), job.options().end());
+
+  nvrtcProgram program = nullptr;
+  nvrtcResult result =
+      create_(&program, texts[0].c_str(), unit.name().c_str(), unit.header_names_size(),
+              CStrings(texts.subspan(1)).data(), CStrings(unit.header_names()).data());
+  if (result != NVRTC_SUCCESS) return Product::Failure(VerdictOf(result), error_string_(result));
+  const absl::Cleanup destroy = [&] { destroy_(&program); };
+  for (const std::string& expression : unit.name_expressions()) {
+    if (result == NVRTC_SUCCESS) result = add_name_(program, expression.c_str());
+  }
+  if (result == NVRTC_SUCCESS) {
+    result = compile_(program, static_cast<int>(options.size()), CStrings(options).data());
+  }
+
+  std::string log = FetchLog(program, log_size_, log_);
+  if (result != NVRTC_SUCCESS) {
+    return Product::Failure(VerdictOf(result), log.empty() ? error_string_(result) : log);
+  }
+  Product product;
+  product.done.set_log(std::move(log));
+  for (const std::string& expression : unit.name_expressions()) {
+    const char* name = nullptr;
+    if (lowered_name_(program, expression.c_str(), &name) != NVRTC_SUCCESS) {
+      return Product::Failure(Done::CODE_ERROR,
+                              absl::StrCat(product.done.log(), "error: the name expression '",
+                                           expression, "' names no kernel or variable\n"));
+    }
+    v1::LoweredName* lowered = product.done.add_lowered_names();
+    lowered->set_expression(expression);
+    lowered->set_name(name);
+  }
+  product.AddOutput(v1::FORMAT_CUBIN, FetchBytes(program, cubin_size_, cubin_));
+  product.AddOutput(v1::FORMAT_PTX, FetchBytes(program, ptx_size_, ptx_));
+  product.AddOutput(v1::FORMAT_LTOIR, FetchBytes(program, ltoir_size_, ltoir_));
+  return product;
+}
+
+}  // namespace cubind::worker

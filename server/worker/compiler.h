@@ -1,0 +1,54 @@
+#pragma once
+
+#include <nvrtc.h>
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "server/worker/product.h"
+
+namespace cubind::worker {
+
+// One build of NVRTC.
+class Compiler {
+ public:
+  // Loads the library, finds out which options it takes, and warms it up.
+  static absl::StatusOr<Compiler> Load(const std::string& path);
+
+  // `texts` has the source, then each header.
+  Product Compile(const Job& job, absl::Span<const std::string> texts) const;
+
+  int version() const { return version_; }
+  const std::vector<int>& architectures() const { return architectures_; }
+
+ private:
+  absl::Status BindFunctions(void* library);
+  Product Try(const std::string& option) const;
+
+  decltype(&nvrtcVersion) get_version_ = nullptr;
+  decltype(&nvrtcGetNumSupportedArchs) count_architectures_ = nullptr;
+  decltype(&nvrtcGetSupportedArchs) get_architectures_ = nullptr;
+  decltype(&nvrtcGetErrorString) error_string_ = nullptr;
+  decltype(&nvrtcCreateProgram) create_ = nullptr;
+  decltype(&nvrtcDestroyProgram) destroy_ = nullptr;
+  decltype(&nvrtcAddNameExpression) add_name_ = nullptr;
+  decltype(&nvrtcGetLoweredName) lowered_name_ = nullptr;
+  decltype(&nvrtcCompileProgram) compile_ = nullptr;
+  decltype(&nvrtcGetProgramLogSize) log_size_ = nullptr;
+  decltype(&nvrtcGetProgramLog) log_ = nullptr;
+  decltype(&nvrtcGetCUBINSize) cubin_size_ = nullptr;
+  decltype(&nvrtcGetCUBIN) cubin_ = nullptr;
+  decltype(&nvrtcGetPTXSize) ptx_size_ = nullptr;
+  decltype(&nvrtcGetPTX) ptx_ = nullptr;
+  decltype(&nvrtcGetLTOIRSize) ltoir_size_ = nullptr;
+  decltype(&nvrtcGetLTOIR) ltoir_ = nullptr;
+
+  int version_ = 0;
+  std::vector<int> architectures_;
+  bool takes_no_cache_ = false;
+  bool takes_random_seed_ = false;
+};
+
+}  // namespace cubind::worker

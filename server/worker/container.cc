@@ -1,0 +1,287 @@
+#include "server/worker/container.h"
+
+#include <ar.h>
+#include <elf.h>
+#include <lz4.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "base/status.h"
+
+namespace cubind::worker {
+namespace {
+
+using Images = std::vector<Image>;
+
+struct FatbinHeader {
+  uint32_t magic;
+  uint16_t version;
+  uint16_t header_size;
+  uint64_t size;
+};
+
+struct FatbinEntry {
+  static constexpr uint16_t kPtx = 1, kCubin = 2, kLtoIr = 8;
+  static constexpr uint64_t kLz4 = 0x2000, kZstd = 0x8000;
+
+  uint16_t kind;
+  uint16_t version;
+  uint32_t header_size;
+  uint64_t size;
+  uint32_t compressed_size;
+  uint32_t options_offset;
+  uint32_t code_version;
+  uint32_t architecture;
+  uint32_t name_offset;
+  uint32_t name_size;
+  uint64_t flags;
+  uint64_t reserved;
+  uint64_t uncompressed_size;
+};
+
+struct Section {
+  absl::string_view name;
+  absl::string_view data;
+};
+
+absl::Status Damaged(absl::string_view what) {
+  return absl::InvalidArgumentError(absl::StrCat("is damaged or cut short: ", what));
+}
+
+std::optional<absl::string_view> Slice(absl::string_view data, uint64_t offset, uint64_t size) {
+  if (offset > data.size() || size > data.size() - offset) return std::nullopt;
+  return data.substr(offset, size);
+}
+
+template <typename T>
+std::optional<T> ReadAt(absl::string_view data, uint64_t offset) {
+  const std::optional<absl::string_view> bytes = Slice(data, offset, sizeof(T));
+  if (!bytes) return std::nullopt;
+  T value;
+  std::memcpy(&value, bytes->data(), sizeof value);
+  return value;
+}
+
+// Shared, local and uninitialised global memory take no room in the file, whatever their type.
+bool TakesNoRoom(const Elf64_Shdr& section, absl::string_view name) {
+  return section.sh_type == SHT_NOBITS || section.sh_type == SHT_NULL ||
+         (section.sh_type >= SHT_LOPROC &&
+          (absl::StrContains(name, ".shared") || absl::StrContains(name, ".local") ||
+           absl::EndsWith(name, ".global")));
+}
+
+absl::StatusOr<std::vector<Section>> SectionsOf(absl::string_view elf) {
+  const auto header = ReadAt<Elf64_Ehdr>(elf, 0);
+  if (!header || header->e_ident[EI_CLASS] != ELFCLASS64 ||
+      header->e_shentsize != sizeof(Elf64_Shdr)) {
+    return Damaged("it has no 64-bit ELF header");
+  }
+  const auto section_at = [&](uint64_t index) {
+    return ReadAt<Elf64_Shdr>(elf, header->e_shoff + index * sizeof(Elf64_Shdr));
+  };
+  const auto first = section_at(0);
+  if (!first || !Slice(elf, header->e_phoff, uint64_t{header->e_phnum} * header->e_phentsize)) {
+    return Damaged("its ELF tables pass its end");
+  }
+  // Counts that do not fit the header are kept in the first section.
+  const uint64_t count = header->e_shnum != 0 ? header->e_shnum : first->sh_size;
+  const uint64_t names_index =
+      header->e_shstrndx != SHN_XINDEX ? header->e_shstrndx : first->sh_link;
+  const auto names_section = section_at(names_index);
+  const auto names = names_section && names_index < count
+                         ? Slice(elf, names_section->sh_offset, names_section->sh_size)
+                         : std::nullopt;
+  if (!names) return Damaged("its ELF section names pass its end");
+
+  std::vector<Section> sections;
+  for (uint64_t index = 1; index < count; ++index) {
+    const auto section = section_at(index);
+    if (!section || section->sh_name >= names->size() || section->sh_link >= count) {
+      return Damaged(absl::StrCat("ELF section ", index, " has no sound header"));
+    }
+    absl::string_view name = names->substr(section->sh_name);
+    name = name.substr(0, name.find('\0'));
+    if (TakesNoRoom(*section, name)) continue;
+    const auto data = Slice(elf, section->sh_offset, section->sh_size);
+    if (!data) return Damaged(absl::StrCat("ELF section ", index, " passes its end"));
+    sections.push_back({name, *data});
+  }
+  return sections;
+}
+
+absl::StatusOr<Image> InspectCubin(absl::string_view cubin) {
+  CUBIND_RETURN_IF_ERROR(SectionsOf(cubin).status());
+  const Elf64_Ehdr header = *ReadAt<Elf64_Ehdr>(cubin, 0);
+  // Version 8 of the ABI moved the architecture up by a byte.
+  const uint32_t flags = header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0);
+  return Image{FragmentKind::kCubin, static_cast<int>(flags & 0xff), header.e_type == ET_REL};
+}
+
+// Unpacks just enough of a compressed cubin to tell whether it is relocatable.
+absl::StatusOr<bool> IsRelocatableWhenUnpacked(const FatbinEntry& entry, absl::string_view packed) {
+  Elf64_Ehdr header{};
+  if ((entry.flags & FatbinEntry::kLz4) != 0) {
+    LZ4_decompress_safe_partial(packed.data(), reinterpret_cast<char*>(&header),
+                                static_cast<int>(packed.size()), sizeof header, sizeof header);
+  } else {
+    const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> zstd(ZSTD_createDCtx(),
+                                                                    ZSTD_freeDCtx);
+    ZSTD_inBuffer input{packed.data(), packed.size(), 0};
+    ZSTD_outBuffer output{&header, sizeof header, 0};
+    ZSTD_decompressStream(zstd.get(), &output, &input);
+  }
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return Damaged("a cubin does not unpack");
+  return header.e_type == ET_REL;
+}
+
+absl::Status InspectEntry(const FatbinEntry& entry, absl::string_view payload, Images& images) {
+  const bool is_packed = (entry.flags & (FatbinEntry::kLz4 | FatbinEntry::kZstd)) != 0;
+  if (is_packed && entry.compressed_size > payload.size()) {
+    return Damaged("a compressed image passes its end");
+  }
+  Image image{.architecture = static_cast<int>(entry.architecture)};
+  if (entry.kind == FatbinEntry::kPtx || entry.kind == FatbinEntry::kLtoIr) {
+    image.kind = entry.kind == FatbinEntry::kPtx ? FragmentKind::kPtx : FragmentKind::kLtoIr;
+  } else if (entry.kind != FatbinEntry::kCubin) {
+    return absl::OkStatus();
+  } else if (is_packed) {
+    image.kind = FragmentKind::kCubin;
+    CUBIND_ASSIGN_OR_RETURN(
+        image.is_relocatable,
+        IsRelocatableWhenUnpacked(entry, payload.substr(0, entry.compressed_size)));
+  } else {
+    CUBIND_ASSIGN_OR_RETURN(image, InspectCubin(payload));
+  }
+  images.push_back(image);
+  return absl::OkStatus();
+}
+
+// Returns the size of the fatbin at the start of `data`.
+absl::StatusOr<size_t> InspectFatbin(absl::string_view data, Images& images) {
+  const auto header = ReadAt<FatbinHeader>(data, 0);
+  auto entries = header ? Slice(data, header->header_size, header->size) : std::nullopt;
+  if (!entries || header->header_size < sizeof(FatbinHeader) ||
+      KindOfFragment(data) != FragmentKind::kFatbin) {
+    return Damaged("its fatbin is shorter than the header says");
+  }
+  while (!entries->empty()) {
+    const auto entry = ReadAt<FatbinEntry>(*entries, 0);
+    const auto payload = entry ? Slice(*entries, entry->header_size, entry->size) : std::nullopt;
+    if (!payload || entry->header_size < sizeof(FatbinEntry) ||
+        entry->options_offset > entry->header_size ||
+        uint64_t{entry->name_offset} + entry->name_size > entry->header_size) {
+      return Damaged("an image passes the end of its fatbin");
+    }
+    CUBIND_RETURN_IF_ERROR(InspectEntry(*entry, *payload, images));
+    entries->remove_prefix(entry->header_size + entry->size);
+  }
+  return header->header_size + header->size;
+}
+
+absl::Status InspectObject(absl::string_view object, Images& images) {
+  CUBIND_ASSIGN_OR_RETURN(const std::vector<Section> sections, SectionsOf(object));
+  for (const Section& section : sections) {
+    // nvJitLink skips the section in which nvcc puts code that was built without -rdc.
+    if (section.name == ".nv_fatbin") images.push_back({FragmentKind::kCubin, 0, false});
+    if (section.name != "__nv_relfatbin") continue;
+    for (absl::string_view rest = section.data; !rest.empty();) {
+      CUBIND_ASSIGN_OR_RETURN(const size_t size, InspectFatbin(rest, images));
+      rest.remove_prefix(std::min(rest.find_first_not_of('\0', size), rest.size()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InspectLibrary(absl::string_view library, Images& images) {
+  // The index lists where members start, which shows a library cut between two of them.
+  uint32_t last_indexed = 0;
+  for (size_t offset = SARMAG; offset < library.size();) {
+    const auto header = ReadAt<ar_hdr>(library, offset);
+    uint64_t size = 0;
+    if (!header || std::memcmp(header->ar_fmag, ARFMAG, sizeof header->ar_fmag) != 0 ||
+        !absl::SimpleAtoi(absl::string_view(header->ar_size, sizeof header->ar_size), &size) ||
+        !Slice(library, offset + sizeof(ar_hdr), size)) {
+      return Damaged("a member passes the end of the library");
+    }
+    const absl::string_view member = library.substr(offset + sizeof(ar_hdr), size);
+    const FragmentKind kind = KindOfFragment(member);
+    if (header->ar_name[0] == '/' && header->ar_name[1] == ' ') {
+      const uint64_t symbols = __builtin_bswap32(ReadAt<uint32_t>(member, 0).value_or(0));
+      last_indexed = __builtin_bswap32(ReadAt<uint32_t>(member, 4 * symbols).value_or(0));
+    } else if (kind == FragmentKind::kObject) {
+      CUBIND_RETURN_IF_ERROR(InspectObject(member, images));
+    } else if (kind == FragmentKind::kFatbin) {
+      CUBIND_RETURN_IF_ERROR(InspectFatbin(member, images).status());
+    } else if (kind == FragmentKind::kCubin) {
+      CUBIND_ASSIGN_OR_RETURN(images.emplace_back(), InspectCubin(member));
+    }
+    offset += sizeof(ar_hdr) + size + size % 2;
+  }
+  return last_indexed < library.size() ? absl::OkStatus() : Damaged("the library lacks members");
+}
+
+absl::StatusOr<Image> InspectPtx(absl::string_view ptx) {
+  if (ptx.find_first_not_of('\0', std::min(ptx.find('\0'), ptx.size())) !=
+      absl::string_view::npos) {
+    return Damaged("its PTX has a NUL byte in the middle");
+  }
+  Image image{FragmentKind::kPtx};
+  const size_t number = ptx.find("sm_", ptx.find(".target"));
+  if (number == absl::string_view::npos) return image;
+  for (const char digit : ptx.substr(number + 3, 3)) {
+    if (!absl::ascii_isdigit(digit)) break;
+    image.architecture = image.architecture * 10 + (digit - '0');
+  }
+  return image;
+}
+
+// NVVM's container gives no length. Its first field is usually the architecture, times ten.
+Image InspectLtoIr(absl::string_view ltoir) {
+  const bool has_architecture = ReadAt<uint16_t>(ltoir, 24) == 1;
+  return {FragmentKind::kLtoIr,
+          has_architecture ? ReadAt<uint16_t>(ltoir, 26).value_or(0) / 10 : 0};
+}
+
+}  // namespace
+
+absl::StatusOr<Images> InspectFragment(absl::string_view data) {
+  Images images;
+  switch (KindOfFragment(data)) {
+    case FragmentKind::kPtx: {
+      CUBIND_ASSIGN_OR_RETURN(images.emplace_back(), InspectPtx(data));
+      break;
+    }
+    case FragmentKind::kCubin: {
+      CUBIND_ASSIGN_OR_RETURN(images.emplace_back(), InspectCubin(data));
+      break;
+    }
+    case FragmentKind::kLtoIr:
+      images.push_back(InspectLtoIr(data));
+      break;
+    case FragmentKind::kFatbin:
+      CUBIND_RETURN_IF_ERROR(InspectFatbin(data, images).status());
+      break;
+    case FragmentKind::kObject:
+      CUBIND_RETURN_IF_ERROR(InspectObject(data, images));
+      break;
+    case FragmentKind::kLibrary:
+      CUBIND_RETURN_IF_ERROR(InspectLibrary(data, images));
+      break;
+    case FragmentKind::kSource:
+    case FragmentKind::kUnknown:
+      return absl::InvalidArgumentError(
+          data.empty() ? "is empty"
+                       : "is damaged, or is not LTO-IR, PTX, a cubin, a fatbin, a host object or "
+                         "a static library");
+  }
+  return images;
+}
+
+}  // namespace cubind::worker

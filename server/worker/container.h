@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "base/fragment_kind.h"
+
+namespace cubind::worker {
+
+// One piece of device code in a fragment.
+struct Image {
+  FragmentKind kind = FragmentKind::kUnknown;  // A cubin, PTX or LTO-IR.
+  int architecture = 0;                        // 90 for sm_90, or 0 when it does not say.
+  bool is_relocatable = true;
+};
+
+// Lists the device code in a fragment, after checking every length and offset that its
+// containers give. nvJitLink trusts those, and reads past the end of a damaged one.
+absl::StatusOr<std::vector<Image>> InspectFragment(absl::string_view data);
+
+}  // namespace cubind::worker

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "protocol.pb.h"
+
+namespace cubind::worker {
+
+// What a job yields: its report, and the bytes of each output that the report lists.
+struct Product {
+  static Product Failure(Done::Verdict verdict, std::string log) {
+    Product product;
+    product.done.set_verdict(verdict);
+    product.done.set_log(std::move(log));
+    return product;
+  }
+
+  void AddOutput(v1::Format format, std::string data) {
+    if (format == v1::FORMAT_PTX && !data.empty() && data.back() == '\0') data.pop_back();
+    if (data.empty()) return;
+    done.add_outputs(format);
+    outputs.push_back(std::move(data));
+  }
+
+  bool succeeded() const { return done.verdict() == Done::SUCCEEDED; }
+
+  Done done;
+  std::vector<std::string> outputs;
+};
+
+// Calls one of the libraries' pairs of functions, get-the-size then get-the-bytes. Both return
+// zero for success.
+template <typename Handle, typename GetSize, typename GetData>
+std::string FetchBytes(Handle handle, GetSize get_size, GetData get_data) {
+  size_t size = 0;
+  if (get_size(handle, &size) != 0 || size == 0) return "";
+  // Some versions leave the final NUL of a log out of its size.
+  std::string data(size + 1, '\0');
+  data.resize(get_data(handle, data.data()) == 0 ? size : 0);
+  return data;
+}
+
+template <typename Handle, typename GetSize, typename GetData>
+std::string FetchLog(Handle handle, GetSize get_size, GetData get_data) {
+  std::string log = FetchBytes(handle, get_size, get_data);
+  log.erase(log.find_last_not_of('\0') + 1);
+  return log;
+}
+
+template <typename Strings>
+std::vector<const char*> CStrings(const Strings& strings) {
+  std::vector<const char*> pointers;
+  pointers.reserve(strings.size());
+  for (const std::string& text : strings) pointers.push_back(text.c_str());
+  return pointers;
+}
+
+}  // namespace cubind::worker
