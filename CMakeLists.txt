@@ -15,7 +15,13 @@ add_subdirectory(base)
 add_subdirectory(proto)
 add_subdirectory(cache)
 add_subdirectory(server)
+add_subdirectory(client)
 add_subdirectory(client/library)
+add_subdirectory(cli)
+
+if(CUBIND_BUILD_TESTS OR CUBIND_BUILD_BENCHMARKS)
+  add_subdirectory(tests/support)
+endif()
 
 if(CUBIND_BUILD_TESTS)
   enable_testing()

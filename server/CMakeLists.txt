@@ -1,5 +1,10 @@
 add_subdirectory(worker)
 
+add_library(cubind_toolchain_layout STATIC toolchain_layout.cc)
+target_compile_definitions(cubind_toolchain_layout PRIVATE
+  CUBIND_BUILD_TOOLKIT="${CUBIND_CUDA_ROOT}")
+target_link_libraries(cubind_toolchain_layout PUBLIC cubind_base)
+
 # The service without its transport.
 add_library(cubind_service STATIC
   cache_search.cc
@@ -18,14 +23,12 @@ add_library(cubind_service STATIC
   scheduler.cc
   service.cc
   toolchain.cc
-  toolchain_layout.cc
   toolchain_set.cc
   warm.cc
   worker_parent.cc
   worker_process.cc)
-target_link_libraries(cubind_service PUBLIC cubind_cache cubind_log cubind_worker_channel)
-set_source_files_properties(toolchain_layout.cc PROPERTIES
-  COMPILE_DEFINITIONS CUBIND_BUILD_TOOLKIT="${CUBIND_CUDA_ROOT}")
+target_link_libraries(cubind_service PUBLIC
+  cubind_cache cubind_log cubind_toolchain_layout cubind_worker_channel)
 
 # A program of its own, so that the command line does not load RocksDB.
 add_executable(cubind-daemon daemon.cc detach.cc flags.cc listener.cc main.cc rpc_service.cc)

@@ -59,21 +59,21 @@ class StreamPeer : public UnaryPeer {
 
     std::vector<Blob> blobs;
     std::string data;
-    std::optional<uint64_t> size;
+    bool is_midway = false;
+    uint64_t size = 0;
     while (blobs.size() < wanted.size()) {
       CUBIND_ASSIGN_OR_RETURN(const v1::BuildClientMessage answer,
                               Receive(v1::BuildClientMessage::kBlobs));
       for (const v1::BlobChunk& chunk : answer.blobs().chunks()) {
         if (blobs.size() == wanted.size())
           return absl::InvalidArgumentError("more blobs came than were asked for");
-        CUBIND_RETURN_IF_ERROR(admit(wanted[blobs.size()], size ? 0 : chunk.blob_size()));
-        size = size.value_or(chunk.blob_size());
-        data.reserve(*size);
+        CUBIND_RETURN_IF_ERROR(admit(wanted[blobs.size()], is_midway ? 0 : chunk.blob_size()));
+        if (!is_midway) size = chunk.blob_size();
+        data.reserve(size);
         data += chunk.data();
         counters_.uploaded_bytes += chunk.data().size();
-        if (data.size() < *size) continue;
-        blobs.emplace_back(std::exchange(data, {}));
-        size.reset();
+        is_midway = data.size() < size;
+        if (!is_midway) blobs.emplace_back(std::exchange(data, {}));
       }
     }
     return blobs;

@@ -16,7 +16,7 @@ namespace {
 
 // Compiles only if the library's file calls are all seen, identities of files included.
 constexpr absl::string_view kTrialSource =
-    "#include \"/one.h\"\n#include \"/alias.h\"\nTrial trial();";
+    "#include \"/one.h\"\n#include \"/alias.h\"\n__device__ Trial trial();";
 constexpr absl::string_view kTrialHeader = "#pragma once\nstruct Trial {};\n";
 
 absl::StatusOr<std::string> IdentityOf(const std::string& library) {

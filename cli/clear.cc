@@ -1,0 +1,18 @@
+#include <iostream>
+
+#include "cli/command_line.h"
+#include "client/connection.h"
+
+namespace cubind::cli {
+
+int Clear(const Arguments& arguments) {
+  CommandLine line("clear", "Empty the server's own cache. A shared cache keeps its entries.");
+  if (const std::optional<int> code = line.Parse(arguments)) return *code;
+
+  const absl::StatusOr<v1::ClearResponse> response = Connection(line.settings()).Clear();
+  if (!response.ok()) return Fail(response.status());
+  std::cout << "Entries removed: " << response->removed_entries() << "\n";
+  return kDone;
+}
+
+}  // namespace cubind::cli

@@ -1,0 +1,91 @@
+#include "cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+
+namespace cubind::cli {
+namespace {
+
+constexpr char kClientGroup[] = "Reaching the service";
+
+CLI::Option* Finish(CLI::Option* option, const std::string& type) {
+  return option->type_name(type)->required(option->get_positional());
+}
+
+}  // namespace
+
+CommandLine::CommandLine(const std::string& command, const std::string& description)
+    : app_(std::make_unique<CLI::App>(description, "cubind " + command)) {
+  app_->option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+CommandLine::~CommandLine() = default;
+
+void CommandLine::Add(const std::string& name, const std::string& type, std::string& value,
+                      const std::string& help) {
+  Finish(app_->add_option(name, value, help), type);
+}
+
+void CommandLine::Add(const std::string& name, const std::string& type,
+                      std::vector<std::string>& values, const std::string& help) {
+  const auto append = [&values](const std::vector<std::string>& given) {
+    values.insert(values.end(), given.begin(), given.end());
+  };
+  CLI::Option* option = app_->add_option_function<std::vector<std::string>>(name, append, help);
+  Finish(option, type)->take_all()->allow_extra_args(option->get_positional());
+}
+
+void CommandLine::Add(const std::string& name, const std::string& type, unsigned& value,
+                      const std::string& help) {
+  Finish(app_->add_option(name, value, help), type);
+}
+
+void CommandLine::AddSwitch(const std::string& name, bool& value, const std::string& help) {
+  app_->add_flag(name, value, help);
+}
+
+void CommandLine::AddRest(std::vector<std::string>& words, const std::string& help) {
+  rest_ = &words;
+  app_->footer(help + "\n");
+}
+
+std::optional<int> CommandLine::Parse(Arguments arguments) {
+  AddClientFlags();
+  const auto dashes = std::ranges::find(arguments, "--");
+  if (rest_ != nullptr && dashes != arguments.end()) {
+    rest_->assign(dashes + 1, arguments.end());
+    arguments.erase(dashes, arguments.end());
+  }
+  try {
+    std::ranges::reverse(arguments);
+    app_->parse(arguments);
+  } catch (const CLI::Success& help) {
+    return app_->exit(help);
+  } catch (const CLI::ParseError& error) {
+    std::cerr << app_->get_name() << ": " << error.what() << "; see --help\n";
+    return kWrongCall;
+  }
+  return std::nullopt;
+}
+
+void CommandLine::AddClientFlags() {
+  app_->option_defaults()->group(kClientGroup);
+  Add("--server", "ADDRESS", settings_.server,
+      "unix:PATH, tls://HOST:PORT or tcp://HOST:PORT (CUBIND_SERVER); CUBIND_TOKEN has its token");
+  Add("--server-ca", "FILE", settings_.server_ca,
+      "The authority behind the server's certificate (CUBIND_SERVER_CA)");
+  Add("--client-cert", "FILE", settings_.client_cert,
+      "This client's certificate, for mutual TLS (CUBIND_CLIENT_CERT)");
+  Add("--client-key", "FILE", settings_.client_key, "Its private key (CUBIND_CLIENT_KEY)");
+  Add("--fallback", "local", settings_.fallback,
+      "Use your own daemon when the server cannot be reached (CUBIND_FALLBACK)");
+  Add("--use-toolchain", "PIN", settings_.toolchain,
+      "A version such as 12.9, an id, or a folder (CUBIND_USE_TOOLCHAIN)");
+  AddSwitch("--keep-paths", settings_.keep_paths,
+            "Compile with real paths, which then are part of the key (CUBIND_KEEP_PATHS)");
+  Add("--allow-path", "PATH", settings_.allow_paths,
+      "A file or folder that the server may be given; may be repeated (CUBIND_ALLOW_PATH)");
+}
+
+}  // namespace cubind::cli
