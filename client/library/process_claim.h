@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
+#include <utility>
 
 namespace cubind {
 
@@ -27,5 +29,14 @@ class ProcessClaim {
  private:
   std::atomic<int> owner_ = 0;
 };
+
+// Makes a T that has a `claim()`. A child that inherited it leaks it, since its destructor could
+// wait for ever there.
+template <typename T, typename... Arguments>
+std::shared_ptr<T> MakeSharedInProcess(Arguments&&... arguments) {
+  return std::shared_ptr<T>(new T(std::forward<Arguments>(arguments)...), [](T* object) {
+    if (!object->claim().inherited()) delete object;
+  });
+}
 
 }  // namespace cubind
