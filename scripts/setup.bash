@@ -1,0 +1,109 @@
+# Shared by scripts/demo and scripts/test: gets what the build needs, and configures it.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build
+
+build_packages=(
+  ca-certificates ccache cmake g++ ninja-build pkg-config python3-pip
+  libabsl-dev libcli11-dev libgrpc++-dev libhiredis-dev liblz4-dev libprotobuf-dev librocksdb-dev
+  libseccomp-dev libspdlog-dev libssl-dev libzstd-dev nlohmann-json3-dev prometheus-cpp-dev
+  protobuf-compiler protobuf-compiler-grpc
+  libbenchmark-dev libgmock-dev libgtest-dev
+)
+
+cuda_wheels=(
+  nvidia-cuda-cccl==13.0.85 nvidia-cuda-crt==13.0.88 nvidia-cuda-nvcc==13.0.88
+  nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-curand==10.4.0.35
+  nvidia-nvjitlink==13.0.88 nvidia-nvvm==13.0.88
+)
+
+say() { printf '\n== %s\n' "$*"; }
+
+fail() {
+  printf '%s: %s\n' "$0" "$*" >&2
+  exit 1
+}
+
+# install_packages [PACKAGE]...: those and the build's own, if missing. Only this needs root.
+install_packages() {
+  command -v apt-get >/dev/null ||
+    fail "this script is for Debian and Ubuntu; docs/install.md says how to build elsewhere"
+  local package missing=() as_root=()
+  for package in "${build_packages[@]}" "$@"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "run this as root, or have these installed: ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+  "${apt[@]}" update || echo "Going on with the package lists that are there." >&2
+  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
+}
+
+# fetch_wheels FOLDER WHEEL...: the folder appears only once it is whole.
+fetch_wheels() {
+  local folder=$1
+  shift
+  [[ -f $folder/wheels.txt && $(<"$folder/wheels.txt") == "$*" ]] && return
+  say "Fetching NVIDIA's wheels into $folder"
+  rm -rf "$folder" "$folder.partial"
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install --no-deps --no-compile --only-binary :all: \
+    --target "$folder.partial" "$@"
+  echo "$*" >"$folder.partial/wheels.txt"
+  mv "$folder.partial" "$folder"
+}
+
+# Whether the folder holds nvcc, NVRTC and nvJitLink of CUDA 12 or newer.
+is_toolkit() {
+  local version library
+  version=$("$1/bin/nvcc" --version 2>/dev/null) || return 1
+  [[ $version =~ release\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 12)) || return 1
+  for library in nvrtc nvJitLink; do
+    compgen -G "$1/lib*/lib$library.so*" >/dev/null ||
+      compgen -G "$1/lib/*/lib$library.so*" >/dev/null || return 1
+  done
+}
+
+# Sets `toolkit` to the machine's CUDA toolkit, or else to one made of NVIDIA's wheels.
+find_toolkit() {
+  local nvcc library
+  nvcc=$(realpath -q "$(command -v nvcc)" 2>/dev/null) || true
+  for toolkit in "${CUDAToolkit_ROOT:-}" "${CUDA_HOME:-}" "${CUDA_PATH:-}" "${nvcc%/bin/nvcc}" \
+    /usr/local/cuda; do
+    [[ -n $toolkit ]] && is_toolkit "$toolkit" && return
+  done
+
+  fetch_wheels "$build/cuda" "${cuda_wheels[@]}"
+  toolkit=$build/cuda/nvidia/cu13
+  # A wheel cannot hold the links that nvcc and CMake look for.
+  ln -sfn lib "$toolkit/lib64"
+  for library in "$toolkit"/lib/*.so.*; do
+    ln -sf "${library##*/}" "${library%.so.*}.so"
+  done
+}
+
+# configure [CMAKE OPTION]...
+configure() {
+  find_toolkit
+  say "Configuring with the CUDA toolkit in $toolkit"
+  local generator=()
+  [[ -f $build/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -S "$root" -B "$build" "${generator[@]}" --log-level=WARNING \
+    -DCUDAToolkit_ROOT="$toolkit" "$@"
+}
+
+# compile TARGET...
+compile() {
+  # A file that includes gRPC takes up to 1 GiB to compile.
+  local cores gibibytes
+  cores=$(nproc)
+  gibibytes=$(awk '/^MemAvailable/ { print int($2 / 1048576) + 1 }' /proc/meminfo)
+  say "Building"
+  cmake --build "$build" --target "$@" \
+    --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$((cores < gibibytes ? cores : gibibytes))}"
+}
