@@ -15,3 +15,6 @@ function(cubind_add_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES TIMEOUT 900 LABELS ${name})
 endfunction()
+
+add_subdirectory(cmake)
+add_subdirectory(library)

@@ -1,0 +1,23 @@
+cubind_add_fragments(benchmark_fragments NAME Reduce NAMESPACE benchmarks SOURCE reduce.cu)
+
+add_executable(new_operator_benchmark new_operator_benchmark.cc)
+target_compile_definitions(new_operator_benchmark PRIVATE
+  REDUCE_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/reduce.cu" TOOLKIT="${CUBIND_CUDA_ROOT}")
+target_link_libraries(new_operator_benchmark PRIVATE benchmark_fragments CUDA::nvrtc)
+
+set(mandelbrot ${PROJECT_SOURCE_DIR}/examples/mandelbrot)
+cubind_add_fragments(benchmark_fragments NAME Escape NAMESPACE benchmarks
+  SOURCE ${mandelbrot}/escape.cu)
+cubind_add_fragments(benchmark_fragments NAME Square NAMESPACE benchmarks
+  SOURCE ${mandelbrot}/square.cu)
+add_custom_command(
+  OUTPUT whole_mandelbrot.o
+  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -c -O3 -arch=all-major -Xcompiler -fPIC -I${mandelbrot}
+          -o whole_mandelbrot.o ${CMAKE_CURRENT_SOURCE_DIR}/whole_mandelbrot.cu
+  DEPENDS whole_mandelbrot.cu ${mandelbrot}/escape.cu ${mandelbrot}/square.cu
+  VERBATIM)
+
+add_executable(gpu_benchmark gpu_benchmark.cc whole_mandelbrot.o)
+target_compile_definitions(gpu_benchmark PRIVATE MANDELBROT_FOLDER="${mandelbrot}")
+target_include_directories(gpu_benchmark PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_link_libraries(gpu_benchmark PRIVATE benchmark_fragments CUDA::cudart_static)

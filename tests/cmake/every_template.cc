@@ -1,0 +1,23 @@
+// Instantiates the templates of the public headers, for each compiler that must accept them.
+
+#include <cubind/cubind.h>
+
+#include <array>
+#include <vector>
+
+struct Extent {
+  unsigned x, y, z;
+};
+
+int UseEverything(const cubind::Client& client, const cubind::EmbeddedFragment& embedded) {
+  const cubind::Source source("k.cu", "");
+  const cubind::Module loaded = client.Load(cubind::Link({embedded, source}));
+  const auto kernel = loaded.Kernel<float, const float*, Extent>("k");
+  kernel.Launch(cubind::LaunchConfig(Extent{1, 2, 3}, {8, 8U}).Cluster(2), 1.0F, nullptr, {});
+  loaded.Kernel<>("idle").Launch({std::size_t{1}, 32});
+  loaded.Variable<std::array<int, 2>>("table").Write({1, 2});
+
+  const std::vector<cubind::Source> sources = {source};
+  client.Load(client.CompileBatch(sources, "sm_90").at(0).Get());
+  return client.LoadBatch({source, cubind::Link({source})}).at(0).Get().Variable<int>("n").Read();
+}

@@ -1,0 +1,67 @@
+#include "tests/library/fixture.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "tests/support/process.h"
+
+namespace cubind {
+
+LibraryTest::LibraryTest() {
+  std::filesystem::current_path(folder_.path());
+  setenv("CUBIND_CACHE_DIR", (folder_ / "cache").c_str(), 1);
+  unsetenv("CUBIND_SERVER");
+}
+
+LibraryTest::~LibraryTest() {
+  StopDaemon();
+  std::filesystem::current_path(start_);
+}
+
+void LibraryTest::StopDaemon() const {
+  const test::Finished stop =
+      test::Execute({{CUBIND_PROGRAM, "stop"}, {{"CUBIND_CACHE_DIR", folder_ / "cache"}}});
+  EXPECT_EQ(stop.code, 0) << stop;
+}
+
+int64_t LibraryTest::Counter(const std::string& name) const {
+  const std::string stats = test::Execute({{CUBIND_PROGRAM, "stats", "--json"},
+                                           {{"CUBIND_CACHE_DIR", folder_ / "cache"}}})
+                                .out;
+  return std::stoll(stats.substr(stats.find(':', stats.find('"' + name + '"')) + 1));
+}
+
+testing::AssertionResult Throws(ErrorCode code, const std::string& text,
+                                const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    const bool fits =
+        error.code() == code && std::string(error.what()).find(text) != std::string::npos;
+    return testing::AssertionResult(fits)
+           << "it threw code " << static_cast<int>(error.code()) << ": " << error.what();
+  }
+  return testing::AssertionFailure() << "it threw nothing";
+}
+
+bool HoldsInChild(const std::function<testing::AssertionResult()>& check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);  // Ends a child that hangs.
+    try {
+      const testing::AssertionResult result = check();
+      if (result) _exit(0);
+      std::fprintf(stderr, "In the child, %s\n", result.message());
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "The child threw: %s\n", error.what());
+    }
+    _exit(1);
+  }
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+}  // namespace cubind
