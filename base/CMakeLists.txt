@@ -2,10 +2,12 @@ add_library(cubind_base STATIC
   address.cc
   arch.cc
   cache_folder.cc
+  credential_files.cc
   digest.cc
   file.cc
   file_observer.cc
   fragment_kind.cc
+  host_lookup.cc
   install_paths.cc
   library_identity.cc
   limits.cc

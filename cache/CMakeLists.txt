@@ -5,3 +5,14 @@ add_library(cubind_cache STATIC database.cc keys.cc local_store.cc result_cache.
 target_link_libraries(cubind_cache
   PUBLIC cubind_base cubind_records
   PRIVATE cubind_log cubind_rocksdb)
+
+add_library(cubind_shared_cache STATIC
+  leases.cc
+  shared_results.cc
+  valkey_client.cc
+  valkey_connection.cc
+  valkey_store.cc
+  valkey_url.cc)
+target_link_libraries(cubind_shared_cache
+  PUBLIC cubind_cache
+  PRIVATE cubind_log OpenSSL::SSL PkgConfig::HIREDIS)

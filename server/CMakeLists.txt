@@ -22,13 +22,14 @@ add_library(cubind_service STATIC
   results.cc
   scheduler.cc
   service.cc
+  shared_tier.cc
   toolchain.cc
   toolchain_set.cc
   warm.cc
   worker_parent.cc
   worker_process.cc)
 target_link_libraries(cubind_service PUBLIC
-  cubind_cache cubind_log cubind_toolchain_layout cubind_worker_channel)
+  cubind_cache cubind_log cubind_shared_cache cubind_toolchain_layout cubind_worker_channel)
 
 # A program of its own, so that the command line does not load RocksDB.
 add_executable(cubind-daemon daemon.cc detach.cc flags.cc listener.cc main.cc rpc_service.cc)

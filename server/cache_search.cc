@@ -24,17 +24,23 @@ CacheSearch::CacheSearch(ResultCache& cache, Caller& caller, const v1::BuildRequ
 }
 
 absl::StatusOr<std::optional<Answer>> CacheSearch::Find(const Job& job) {
-  if (std::optional<Answer> answer = Read(job, Nothing(), Nothing())) return answer;
+  if (auto answer = Read(job, ResultKey(job.key, Nothing(), Nothing()), false)) return answer;
   if (job.task.has_link()) return std::nullopt;
   for (const Shape& shape : cache_.GetShapes(job.key)) {
-    CUBIND_ASSIGN_OR_RETURN(const std::optional<Digest> client,
-                            ClientDigest(job.source, shape.client_probes));
-    const std::optional<Digest> toolkit =
-        client ? ToolkitDigest(*job.toolchain, shape.toolkit_probes) : std::nullopt;
-    if (!client || !toolkit) continue;
-    if (std::optional<Answer> answer = Read(job, *client, *toolkit)) return answer;
+    CUBIND_ASSIGN_OR_RETURN(const std::optional<Digest> key, KeyOf(job, shape));
+    if (!key) continue;
+    if (auto answer = Read(job, *key, shape.client_probes != Nothing())) return answer;
   }
   return std::nullopt;
+}
+
+absl::StatusOr<std::optional<Digest>> CacheSearch::KeyOf(const Job& job, const Shape& shape) {
+  CUBIND_ASSIGN_OR_RETURN(const std::optional<Digest> client,
+                          ClientDigest(job.source, shape.client_probes));
+  const std::optional<Digest> toolkit =
+      client ? ToolkitDigest(*job.toolchain, shape.toolkit_probes) : std::nullopt;
+  if (!client || !toolkit) return std::nullopt;
+  return ResultKey(job.key, *client, *toolkit);
 }
 
 absl::StatusOr<std::optional<Digest>> CacheSearch::ClientDigest(uint32_t source,
@@ -68,15 +74,11 @@ std::optional<Digest> CacheSearch::ToolkitDigest(Toolchain& toolchain, const Dig
   return toolkit_digests_[list_id] = ToolkitManifestDigest(toolchain, *list);
 }
 
-std::optional<Answer> CacheSearch::Read(const Job& job, const Digest& client_files,
-                                        const Digest& toolkit_files) {
-  const Digest key = ResultKey(job.key, client_files, toolkit_files);
+std::optional<Answer> CacheSearch::Read(const Job& job, const Digest& key, bool may_change) {
   std::optional<records::Entry> entry = cache_.GetEntry(key);
   if (!entry) return std::nullopt;
-  Outcome outcome{.succeeded = true,
-                  .may_change = client_files != Nothing(),
-                  .key = key,
-                  .entry = *std::move(entry)};
+  Outcome outcome{
+      .succeeded = true, .may_change = may_change, .key = key, .entry = *std::move(entry)};
   for (const records::Output& output : outcome.entry.outputs()) {
     if (job.need == Job::Need::kNone ||
         (job.need == Job::Need::kOne && output.format() != job.format))

@@ -25,6 +25,11 @@ class CacheSearch {
   CacheSearch(ResultCache& cache, Caller& caller, const v1::BuildRequest& request);
 
   absl::StatusOr<std::optional<Answer>> Find(const Job& job);
+  // Where the job's entry of that shape would be, given the files as they are now. Nothing if
+  // the shape's lists are not in the cache, or are yet to be confirmed.
+  absl::StatusOr<std::optional<Digest>> KeyOf(const Job& job, const Shape& shape);
+
+  ResultCache& cache() { return cache_; }
 
   // After a look-up's miss: the lists that the client would have to confirm.
   std::vector<v1::Unconfirmed>& unconfirmed() { return unconfirmed_; }
@@ -32,8 +37,7 @@ class CacheSearch {
  private:
   absl::StatusOr<std::optional<Digest>> ClientDigest(uint32_t source, const Digest& list_id);
   std::optional<Digest> ToolkitDigest(Toolchain& toolchain, const Digest& list_id);
-  std::optional<Answer> Read(const Job& job, const Digest& client_files,
-                             const Digest& toolkit_files);
+  std::optional<Answer> Read(const Job& job, const Digest& key, bool may_change);
 
   ResultCache& cache_;
   Caller& caller_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,28 @@ namespace cubind {
 
 // How a daemon runs. flags.cc describes each member.
 struct Config {
+  struct Security {
+    std::string tls_cert;
+    std::string tls_key;
+    std::string tls_client_ca;
+    std::string token_file;
+    std::string admin_token_file;
+    std::string socket_group;
+    bool insecure = false;
+  };
+  struct SharedCache {
+    std::string url;
+    std::string secret_file;
+    std::string password_file;
+    std::string ca;
+    std::string cert;
+    std::string key;
+  };
+
   std::vector<Address> listen;
+  std::optional<Address> http;
+  Security security;
+  SharedCache shared_cache;
   std::string cache_folder;
   uint64_t cache_size = uint64_t{10} << 30;
   uint32_t workers = 0;

@@ -1,6 +1,7 @@
 #include "server/flags.h"
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 #include <iostream>
 
 #include "absl/strings/ascii.h"
@@ -35,6 +36,22 @@ absl::StatusOr<uint32_t> ParseCount(absl::string_view text) {
 
 absl::StatusOr<std::string> ParseText(absl::string_view text) { return std::string(text); }
 
+// It is read again later, when a daemon started on demand has left its working directory.
+absl::StatusOr<std::string> ParsePath(absl::string_view text) {
+  std::error_code error;
+  std::string path = std::filesystem::absolute(std::string(text), error);
+  if (error) return absl::InvalidArgumentError(absl::StrCat("'", text, "' is not a path"));
+  return path;
+}
+
+// A message may quote a misplaced URL.
+std::string WithoutPasswords(std::string message) {
+  const size_t scheme = message.find("://");
+  const size_t at = message.rfind('@');
+  if (scheme == std::string::npos || at == std::string::npos || at < scheme) return message;
+  return message.replace(scheme + 3, at - scheme - 3, "...");
+}
+
 // Declares flags, each with its variable.
 class FlagSet {
  public:
@@ -52,6 +69,10 @@ class FlagSet {
     return app_.add_option_function<std::string>(flag, set, help)
         ->type_name(type)
         ->envname(VariableOf(flag));
+  }
+
+  void AddFile(const std::string& flag, std::string& value, const std::string& help) {
+    Add(flag, "FILE", value, ParsePath, help);
   }
 
   void AddSize(const std::string& flag, uint64_t& value, const std::string& help) {
@@ -107,6 +128,20 @@ void AddServiceFlags(FlagSet& flags, Config& config) {
             "Exit after this long with no request (default: never; 30m when started on demand)");
 }
 
+void AddSharedCacheFlags(FlagSet& flags, Config::SharedCache& cache) {
+  flags.Add("--shared-cache", "URL", cache.url, ParseText,
+            "Share results with other replicas through Valkey or Redis: "
+            "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS");
+  flags.AddFile("--shared-cache-secret-file", cache.secret_file,
+                "Take only the shared results of replicas that have this secret");
+  flags.AddFile("--shared-cache-password-file", cache.password_file,
+                "The shared cache's password, in place of one in its URL");
+  flags.AddFile("--shared-cache-ca", cache.ca,
+                "The authority behind the shared cache's certificate (default: the system's)");
+  flags.AddFile("--shared-cache-cert", cache.cert, "A certificate to show to the shared cache");
+  flags.AddFile("--shared-cache-key", cache.key, "Its private key");
+}
+
 void AddLimitFlags(FlagSet& flags, Limits& limits) {
   flags.Add("--job-timeout", "TIME", limits.job_timeout, ParseTimeSpan, "Time for one job")
       ->default_str(absl::StrCat(absl::ToInt64Seconds(limits.job_timeout), "s"));
@@ -134,6 +169,7 @@ std::variant<Config, int> ParseFlags(int argc, char** argv) {
   FlagSet flags(app);
   if (!config.on_demand) AddNetworkFlags(flags, config);
   AddServiceFlags(flags, config);
+  AddSharedCacheFlags(flags, config.shared_cache);
   AddLimitFlags(flags, config.limits);
   try {
     std::reverse(words.begin(), words.end());
@@ -141,7 +177,7 @@ std::variant<Config, int> ParseFlags(int argc, char** argv) {
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
-    std::cerr << "cubind serve: " << error.what() << "\n";
+    std::cerr << "cubind serve: " << WithoutPasswords(error.what()) << "\n";
     return 2;
   }
   return config;

@@ -43,6 +43,10 @@ struct Outcome {
   std::vector<Blob> outputs;
   // What the job saw of its client's files. A waiter must see the same to share the outcome.
   records::Manifest client_files;
+  // Set when a worker made a result that may be stored.
+  std::optional<records::Recipe> recipe;
+  // The job did not run, because another replica had got there first.
+  bool is_deferred = false;
 };
 
 }  // namespace cubind

@@ -94,7 +94,7 @@ Outcome JobRunner::Run(const Job& job, Caller& caller, const std::function<bool(
 
   Outcome outcome{.status = result.status()};
   if (result.ok()) TakeResult(*std::move(result), outcome);
-  const records::Recipe recipe = files.TakeRecipe();
+  records::Recipe recipe = files.TakeRecipe();
   outcome.entry.set_build_seconds(seconds);
   outcome.key = ResultKey(job.key, ManifestDigest(recipe.client_files()),
                           ManifestDigest(recipe.toolkit_files()));
@@ -106,6 +106,7 @@ Outcome JobRunner::Run(const Job& job, Caller& caller, const std::function<bool(
   if (outcome.status.ok() && !caller.terms().is_background) misses_.Add(recipe, files.uses_clock());
   if (outcome.succeeded && !files.uses_clock()) {
     cache_.PutResult(job.key, outcome.key, recipe, outcome.outputs, outcome.entry);
+    outcome.recipe = std::move(recipe);
   }
   LogJob(job, caller, outcome);
   return outcome;
@@ -122,6 +123,7 @@ absl::StatusOr<WorkerResult> JobRunner::RunOnWorker(const Job& job, JobFiles& fi
       worker->Run(ToWorkerJob(job), inputs, limits_,
                   {[&](const v1::Probe& probe) { return files.Answer(probe); }, is_wanted});
   seconds = absl::ToDoubleSeconds(absl::Now() - start);
+  (job.task.has_link() ? counters_.link_times : counters_.compile_times).Add(seconds);
   if (!result.ok()) return result;
 
   // A damaged input can leave nvJitLink's memory in any state.

@@ -9,6 +9,10 @@ namespace cubind {
 namespace {
 
 constexpr int kMaxLostJobs = 3;
+// After this, a job runs here whatever other replicas do. Errors and the results for other headers
+// are of no use to it, and it would wait for each replica in turn.
+constexpr int kMaxWaits = 2;
+constexpr int kMaxDeferrals = 4;
 
 }  // namespace
 
@@ -18,13 +22,15 @@ absl::StatusOr<std::vector<Answer>> Resolver::Resolve(absl::Span<const Job> jobs
   for (size_t i = 0; i < jobs.size(); ++i) waiting.push_back({jobs[i], answers[i], jobs[i].key});
   const auto is_answered = [](const Pending& pending) { return pending.answer.outcome != nullptr; };
   const auto has_ended = [](const Pending& pending) {
-    return pending.ticket->outcome() != nullptr;
+    return pending.wait ? pending.wait->is_over() : pending.ticket->outcome() != nullptr;
   };
-  const auto is_own = [](const Pending& pending) { return pending.ticket->is_first(); };
+  const auto is_own = [](const Pending& pending) {
+    return pending.ticket && pending.ticket->is_first();
+  };
 
   while (true) {
     for (Pending& pending : waiting) {
-      if (!pending.ticket) CUBIND_RETURN_IF_ERROR(FindOrJoin(pending));
+      if (!pending.ticket && !pending.wait) CUBIND_RETURN_IF_ERROR(FindOrJoin(pending));
     }
     waiting.remove_if(is_answered);
     if (waiting.empty()) return answers;
@@ -42,14 +48,28 @@ absl::StatusOr<std::vector<Answer>> Resolver::Resolve(absl::Span<const Job> jobs
 
 absl::Status Resolver::FindOrJoin(Pending& pending) {
   const Job& job = pending.job;
+  const bool is_lookup = caller_->terms().is_lookup;
   while (!pending.ticket) {
     const Scheduler::Claim claim{job.key, pending.flight_key, scheduler_.Epoch(job.key)};
     CUBIND_ASSIGN_OR_RETURN(std::optional<Answer> hit, search_.Find(job));
+    Leases::Sighting sighting;
+    // A look-up that has lists to confirm may yet be a local hit, which must not wait for Valkey.
+    if (!hit && shared_ != nullptr && search_.unconfirmed().empty()) {
+      if (!is_lookup) sighting = shared_->Look(job, pending.flight_key);
+      CUBIND_ASSIGN_OR_RETURN(hit, shared_->Find(job, search_));
+    }
     if (hit) pending.answer = *std::move(hit);
-    if (hit || caller_->terms().is_lookup) break;
-    auto work = [&runner = runner_, job, caller = caller_](const std::function<bool()>& is_wanted) {
+    if (hit || is_lookup) break;
+    const bool may_defer = pending.waits < kMaxWaits && pending.deferrals < kMaxDeferrals;
+    if (shared_ != nullptr && sighting.is_running_elsewhere && may_defer) {
+      pending.wait = shared_->Await(sighting, *caller_);
+      break;
+    }
+    Scheduler::Work work = [&runner = runner_, job,
+                            caller = caller_](const std::function<bool()>& is_wanted) {
       return runner.Run(job, *caller, is_wanted);
     };
+    if (shared_ != nullptr) work = shared_->UnderLease(sighting, may_defer, std::move(work));
     CUBIND_ASSIGN_OR_RETURN(pending.ticket, scheduler_.Join(claim, *caller_, std::move(work)));
   }
   return absl::OkStatus();
@@ -57,9 +77,18 @@ absl::Status Resolver::FindOrJoin(Pending& pending) {
 
 // Takes the outcome of a job that has ended, or leaves `pending` to try again.
 absl::Status Resolver::Collect(Pending& pending) {
+  if (pending.wait) {
+    pending.wait.reset();
+    ++pending.waits;
+    return absl::OkStatus();
+  }
   const bool is_own = pending.ticket->is_first();
   std::shared_ptr<const Outcome> outcome = pending.ticket->outcome();
   pending.ticket.reset();
+  if (outcome->is_deferred) {
+    ++pending.deferrals;
+    return absl::OkStatus();
+  }
   if (absl::IsCancelled(outcome->status)) {
     return is_own && ++pending.lost_jobs == kMaxLostJobs ? outcome->status : absl::OkStatus();
   }

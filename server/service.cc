@@ -49,14 +49,17 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Start(const Config& config) {
       std::async(std::launch::async, LocalStore::Open, config.cache_folder, config.cache_size);
   CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<ToolchainSet> toolchains, ToolchainSet::Load(config));
   CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<LocalStore> store, opening.get());
-  return std::make_unique<Service>(config, std::move(store), std::move(toolchains));
+  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<SharedTier> shared, SharedTier::Open(config));
+  return std::make_unique<Service>(config, std::move(store), std::move(toolchains),
+                                   std::move(shared));
 }
 
 Service::Service(Config config, std::unique_ptr<LocalStore> store,
-                 std::unique_ptr<ToolchainSet> toolchains)
+                 std::unique_ptr<ToolchainSet> toolchains, std::unique_ptr<SharedTier> shared)
     : config_(std::move(config)),
       store_(std::move(store)),
       toolchains_(std::move(toolchains)),
+      shared_(std::move(shared)),
       cache_(*store_),
       misses_(cache_),
       runner_(config_.limits, cache_, counters_, misses_),
@@ -91,7 +94,7 @@ absl::StatusOr<v1::BuildResponse> Service::Serve(const v1::BuildRequest& request
     CUBIND_RETURN_IF_ERROR(caller->Accept(offer));
   for (int attempt = 1;; ++attempt) {
     CacheSearch search(cache_, *caller, request);
-    Resolver resolver(scheduler_, runner_, search, caller);
+    Resolver resolver(scheduler_, runner_, search, shared_.get(), caller);
     absl::StatusOr<v1::BuildResponse> response = Execute(request, *caller, resolver);
     unconfirmed = std::move(search.unconfirmed());
     // ABORTED says that the toolchain changed or died under a job. The next plan has a new one.
@@ -155,7 +158,7 @@ v1::Stats Service::GetStats() {
   stats.set_size_bytes(totals.bytes);
   stats.set_evicted_entries(totals.evicted_entries);
   stats.set_size_limit_bytes(store_->size_limit());
-  stats.set_damaged_records(cache_.damaged_records());
+  stats.set_damaged_records(cache_.damaged_records() + (shared_ ? shared_->rejected_records() : 0));
   stats.set_store_failures(cache_.store_failures());
   stats.set_queued_jobs(scheduler_.queued());
   stats.set_running_jobs(scheduler_.running());
@@ -171,6 +174,9 @@ v1::Description Service::Describe() {
   toolchains_->Describe(description);
   if (const absl::Status health = store_->health(); !health.ok()) {
     description.add_problems(absl::StrCat("the cache cannot store results: ", health.message()));
+  }
+  if (const absl::Status health = shared_ ? shared_->health() : absl::OkStatus(); !health.ok()) {
+    description.add_problems(std::string(health.message()));
   }
   return description;
 }

@@ -13,6 +13,7 @@
 #include "server/peer.h"
 #include "server/resolver.h"
 #include "server/scheduler.h"
+#include "server/shared_tier.h"
 #include "server/toolchain_set.h"
 
 namespace cubind {
@@ -22,7 +23,7 @@ class Service {
  public:
   static absl::StatusOr<std::unique_ptr<Service>> Start(const Config& config);
   Service(Config config, std::unique_ptr<LocalStore> store,
-          std::unique_ptr<ToolchainSet> toolchains);
+          std::unique_ptr<ToolchainSet> toolchains, std::unique_ptr<SharedTier> shared);
 
   absl::StatusOr<v1::BuildResponse> Build(const v1::BuildRequest& request, Caller::Terms terms,
                                           Peer& peer);
@@ -37,6 +38,8 @@ class Service {
   ResultCache& cache() { return cache_; }
   Counters& counters() { return counters_; }
   ToolchainSet& toolchains() { return *toolchains_; }
+  // Null without --shared-cache.
+  const SharedTier* shared() const { return shared_.get(); }
 
  private:
   absl::StatusOr<v1::BuildResponse> Serve(const v1::BuildRequest& request, Caller::Terms terms,
@@ -48,6 +51,7 @@ class Service {
   const Config config_;
   const std::unique_ptr<LocalStore> store_;
   const std::unique_ptr<ToolchainSet> toolchains_;
+  const std::unique_ptr<SharedTier> shared_;
   Counters counters_;
   ResultCache cache_;
   MissLog misses_;
