@@ -32,7 +32,7 @@ void WritePicture(const std::string& path, const std::vector<int>& counts) {
   std::ofstream file(path, std::ios::binary);
   file << "P6\n" << kWidth << ' ' << kHeight << "\n255\n";
   for (const int steps : counts) {
-    const double glow = steps == kMaxSteps ? 0 : std::log(steps) / std::log(kMaxSteps);
+    const double glow = steps == kMaxSteps ? 0 : std::log1p(steps) / std::log(kMaxSteps);
     for (const double power : {1.6, 1.1, 0.6}) {
       file.put(static_cast<char>(std::lround(255 * std::pow(glow, power))));
     }

@@ -121,9 +121,9 @@ TEST_F(GpuTest, ReadsAndWritesVariables) {
 TEST_F(GpuTest, AllOfTheSharedMemoryNeedsNoOptIn) {
   const int most = DeviceAttribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
   const Source source = KernelSource("int* out", R"(
-      extern __shared__ volatile int all[];
-      all[BYTES / 4 - 1] = 7;
-      *out = all[BYTES / 4 - 1];)")
+      extern __shared__ volatile int cells[];
+      cells[BYTES / 4 - 1] = 7;
+      *out = cells[BYTES / 4 - 1];)")
                             .Define("BYTES", std::to_string(most));
   const auto kernel = Client().Load(source).Kernel<int*>("k");
   EXPECT_EQ(Stored(kernel, LaunchConfig(1, 1).SharedMemory(most)), 7);
