@@ -19,6 +19,7 @@ add_subdirectory(proto)
 add_subdirectory(cache)
 add_subdirectory(server)
 add_subdirectory(client)
+add_subdirectory(client/dropin)
 add_subdirectory(client/library)
 add_subdirectory(cli)
 

@@ -66,7 +66,8 @@ Kind KindOfFlag(absl::string_view word) {
   if (IsOneOf(name, {"dlto", "dlink-time-opt", "lto"})) return Kind::kLto;
   if (name == "ptx") return Kind::kLinkToPtx;
   if (name == "frandom-seed") return Kind::kRandomSeed;
-  if (IsOneOf(name, {"pch", "pch-dir", "create-pch", "use-pch", "time", "fdevice-time-trace"})) {
+  if (IsOneOf(name, {"pch", "pch-dir", "create-pch", "use-pch", "time", "fdevice-time-trace",
+                     "use-bundled-headers"})) {
     return Kind::kRefused;
   }
   return Kind::kOther;

@@ -9,6 +9,7 @@ add_executable(cubind-cli
   link.cc
   main.cc
   progress.cc
+  run.cc
   serve.cc
   stats.cc
   stop.cc
@@ -16,5 +17,5 @@ add_executable(cubind-cli
   warm.cc)
 set_target_properties(cubind-cli PROPERTIES OUTPUT_NAME cubind)
 target_link_libraries(cubind-cli PRIVATE
-  cubind_connection cubind_driver CLI11::CLI11 nlohmann_json::nlohmann_json)
-add_dependencies(cubind-cli cubind-daemon)
+  cubind_connection cubind_driver cubind_dropin CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_dependencies(cubind-cli cubind-daemon cubind-run-helper cubind_dropin_shim)

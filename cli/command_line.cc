@@ -50,8 +50,25 @@ void CommandLine::AddRest(std::vector<std::string>& words, const std::string& he
   app_->footer(help + "\n");
 }
 
+void CommandLine::AddProgram(std::vector<std::string>& words, const std::string& help) {
+  AddRest(words, help);
+  rest_is_program_ = true;
+}
+
+void CommandLine::MarkStartOfProgram(Arguments& arguments) const {
+  for (size_t i = 0; i < arguments.size() && arguments[i] != "--"; ++i) {
+    if (!arguments[i].starts_with('-')) {
+      arguments.insert(arguments.begin() + static_cast<ptrdiff_t>(i), "--");
+      return;
+    }
+    const CLI::Option* flag = app_->get_option_no_throw(arguments[i]);
+    if (flag != nullptr && flag->get_items_expected_max() > 0) ++i;
+  }
+}
+
 std::optional<int> CommandLine::Parse(Arguments arguments) {
   AddClientFlags();
+  if (rest_is_program_) MarkStartOfProgram(arguments);
   const auto dashes = std::ranges::find(arguments, "--");
   if (rest_ != nullptr && dashes != arguments.end()) {
     rest_->assign(dashes + 1, arguments.end());

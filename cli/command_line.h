@@ -31,6 +31,8 @@ class CommandLine {
   void AddSwitch(const std::string& name, bool& value, const std::string& help);
   // Takes the words after "--".
   void AddRest(std::vector<std::string>& words, const std::string& help);
+  // The same, but the first word that is no flag also starts them.
+  void AddProgram(std::vector<std::string>& words, const std::string& help);
 
   // Returns an exit code if it printed the help or an error.
   std::optional<int> Parse(Arguments arguments);
@@ -38,10 +40,12 @@ class CommandLine {
 
  private:
   void AddClientFlags();
+  void MarkStartOfProgram(Arguments& arguments) const;
 
   const std::unique_ptr<CLI::App> app_;
   Settings settings_ = Settings::FromEnvironment();
   std::vector<std::string>* rest_ = nullptr;
+  bool rest_is_program_ = false;
 };
 
 }  // namespace cubind::cli

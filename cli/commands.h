@@ -18,6 +18,7 @@ constexpr int kServiceFault = 3;
 // Each returns the exit code.
 int Compile(const Arguments& arguments);
 int Link(const Arguments& arguments);
+int Run(const Arguments& arguments);
 int Serve(const Arguments& arguments);
 int Stats(const Arguments& arguments);
 int Explain(const Arguments& arguments);

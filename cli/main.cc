@@ -20,6 +20,7 @@ struct Command {
 constexpr Command kCommands[] = {
     {"compile", Compile, "Compile a CUDA source to a cubin, PTX or LTO-IR"},
     {"link", Link, "Link sources and compiled fragments into a cubin or PTX"},
+    {"run", Run, "Run an unchanged program, and cache what it compiles"},
     {"serve", Serve, "Run the service in the foreground"},
     {"stats", Stats, "Show hits, compiles and the size of the cache"},
     {"explain", Explain, "Say why the recent misses were misses"},

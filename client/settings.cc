@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/environment.h"
 
@@ -25,6 +26,25 @@ Settings Settings::FromEnvironment() {
           .toolchain = Environment("CUBIND_USE_TOOLCHAIN"),
           .keep_paths = IsOn(Environment("CUBIND_KEEP_PATHS")),
           .allow_paths = absl::StrSplit(Environment("CUBIND_ALLOW_PATH"), ':', absl::SkipEmpty())};
+}
+
+void Settings::Export() const {
+  const auto set = [](const char* name, const std::string& value) {
+    if (value.empty()) {
+      unsetenv(name);
+    } else {
+      setenv(name, value.c_str(), 1);
+    }
+  };
+  set("CUBIND_SERVER", server);
+  set("CUBIND_TOKEN", token);
+  set("CUBIND_SERVER_CA", server_ca);
+  set("CUBIND_CLIENT_CERT", client_cert);
+  set("CUBIND_CLIENT_KEY", client_key);
+  set("CUBIND_FALLBACK", fallback);
+  set("CUBIND_USE_TOOLCHAIN", toolchain);
+  set("CUBIND_KEEP_PATHS", keep_paths ? "1" : "");
+  set("CUBIND_ALLOW_PATH", absl::StrJoin(allow_paths, ":"));
 }
 
 }  // namespace cubind

@@ -9,6 +9,8 @@ namespace cubind {
 struct Settings {
   // Reads CUBIND_SERVER and the other variables that every client obeys.
   static Settings FromEnvironment();
+  // Sets those variables, for the programs that this process starts.
+  void Export() const;
 
   // Empty for this user's own daemon, which is started on demand.
   std::string server;

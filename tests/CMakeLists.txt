@@ -18,3 +18,4 @@ endfunction()
 
 add_subdirectory(cmake)
 add_subdirectory(library)
+add_subdirectory(dropin)

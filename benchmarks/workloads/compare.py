@@ -1,0 +1,200 @@
+#!/usr/bin/env python3
+"""Times unchanged GPU programs with and without `cubind run`, and prints the ratios.
+
+Needs a GPU, and a Python with CuPy, SciPy, PyTorch, numba-cuda and cuda.core. The programs run side
+by side, each with a daemon and a cache of its own; so does each plain run with its cubind run.
+That takes about 16 cores. On fewer, name one program at a time.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+PROGRAMS = ["cupy", "torch", "numba", "cuda_core"]
+RANKS = 8
+# These would take a framework's cache out of the home folder, or cubind to another server.
+UNSET = (
+    "XDG_CACHE_HOME",
+    "CUPY_CACHE_DIR",
+    "CUDA_CACHE_PATH",
+    "CUDA_CACHE_DISABLE",
+    "PYTORCH_KERNEL_CACHE_PATH",
+    "CUBIND_SERVER",
+)
+
+T = TypeVar("T")
+
+
+def together(calls: Sequence[Callable[[], T]]) -> list[T]:
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(lambda call: call(), calls))
+
+
+@dataclass
+class Outcome:
+    seconds: float
+    summary: str
+
+
+@dataclass
+class Bench:
+    """One cubind cache, and the home folders of the runs beside it."""
+
+    cubind: str
+    folder: Path
+
+    @property
+    def cache(self) -> Path:
+        return self.folder / "cache"
+
+    def fresh_home(self) -> Path:
+        return Path(tempfile.mkdtemp(prefix="home-", dir=self.folder))
+
+    def call(self, command: list[str], home: Path) -> subprocess.CompletedProcess[str]:
+        environment = {name: value for name, value in os.environ.items() if name not in UNSET}
+        environment.update(
+            HOME=str(home), NUMBA_CACHE_DIR=str(home / "numba"), CUBIND_CACHE_DIR=str(self.cache)
+        )
+        done = subprocess.run(
+            command, env=environment, cwd=home, capture_output=True, text=True, check=False
+        )
+        if done.returncode != 0:
+            raise RuntimeError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
+        return done
+
+    def run(self, program: str, home: Path, flag: str | None = None) -> Outcome:
+        """Runs plainly, or under `cubind run FLAG`. Each program checks its own results."""
+        command = [sys.executable, str(Path(__file__).resolve().parent / f"{program}_app.py")]
+        if flag:
+            command = [self.cubind, "run", flag, "--", *command]
+        start = time.perf_counter()
+        errors = self.call(command, home).stderr.splitlines()
+        said = [line for line in errors if line.startswith("cubind:")]
+        return Outcome(time.perf_counter() - start, "\n".join(said))
+
+    def jobs(self) -> int:
+        stats = json.loads(self.call([self.cubind, "stats", "--json"], self.folder).stdout)
+        return int(stats["compiles"]) + int(stats["links"])
+
+    def stop(self) -> None:
+        self.call([self.cubind, "stop"], self.folder)
+
+
+@contextmanager
+def new_bench(cubind: str) -> Iterator[Bench]:
+    with tempfile.TemporaryDirectory(prefix="cubind-bench-") as folder:
+        bench = Bench(cubind, Path(folder))
+        try:
+            yield bench
+        finally:
+            bench.stop()
+
+
+def compare(options: argparse.Namespace, program: str) -> str:
+    seconds: dict[str, list[float]] = defaultdict(list)
+    summaries: dict[str, str] = {}
+    later_jobs = 0
+
+    def pair(bench: Bench, home: Path, plain_name: str, cubind_name: str) -> None:
+        plain, served = together(
+            [
+                partial(bench.run, program, home),
+                partial(bench.run, program, bench.fresh_home(), "--summary"),
+            ]
+        )
+        seconds[plain_name].append(plain.seconds)
+        seconds[cubind_name].append(served.seconds)
+        summaries[cubind_name] = served.summary
+
+    for _ in range(options.rounds):
+        with new_bench(options.cubind) as bench:
+            home = bench.fresh_home()
+            pair(bench, home, "plain cold", "first")
+            jobs = bench.jobs()
+            for _repeat in range(options.repeats):
+                pair(bench, home, "plain warm", "second")
+            later_jobs += bench.jobs() - jobs
+            bench.stop()
+            if options.keep:
+                shutil.copytree(bench.cache, options.keep / program, dirs_exist_ok=True)
+            pair(bench, home, "plain warm", "second, daemon stopped")
+
+    median = {name: statistics.median(values) for name, values in seconds.items()}
+    lines = [program]
+    for name, values in seconds.items():
+        baseline = "plain cold" if name == "first" else "plain warm"
+        ratio = f"{median[name] / median[baseline]:.3f} x {baseline}" if name in summaries else ""
+        each = " ".join(f"{value:.2f}" for value in values)
+        lines.append(f"  {name:23}{median[name]:6.2f} s  {ratio:19} ({each})")
+    lines.append(f"  compiles and links in second runs: {later_jobs}")
+    lines += [f"  {name}: {summary}" for name, summary in summaries.items()]
+    return "\n".join(lines)
+
+
+def ranks(options: argparse.Namespace) -> str:
+    with new_bench(options.cubind) as bench:
+        start = partial(bench.run, "cupy")
+        plain = together([partial(start, bench.fresh_home())] * RANKS)
+        served = together([partial(start, bench.fresh_home(), "--summary")] * RANKS)
+        return (
+            f"{RANKS} CuPy ranks with one home folder: plain {max(r.seconds for r in plain):.2f} s, "
+            f"cubind {max(r.seconds for r in served):.2f} s, {bench.jobs()} compiles\n"
+            + "\n".join(f"  {rank.summary}" for rank in served)
+        )
+
+
+def verify(options: argparse.Namespace, program: str) -> str:
+    """It comes first, so that no timed run is the one that reads the libraries from the disk."""
+    with new_bench(options.cubind) as bench:
+        return f"{program}: " + bench.run(program, bench.fresh_home(), "--verify").summary
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cubind", default="cubind", help="the command to measure")
+    parser.add_argument("--rounds", type=int, default=3, help="cold runs of each program")
+    parser.add_argument("--repeats", type=int, default=2, help="warm runs after each cold one")
+    parser.add_argument("--keep", type=Path, help="a folder to copy each filled cache into")
+    parser.add_argument(
+        "--only", nargs="+", choices=[*PROGRAMS, "ranks", "attention"], help="the parts to run"
+    )
+    options = parser.parse_args()
+    options.cubind = os.path.abspath(shutil.which(options.cubind) or options.cubind)
+    parts = options.only or [*PROGRAMS, "ranks", "attention"]
+    programs = [program for program in PROGRAMS if program in parts]
+
+    failures: list[RuntimeError] = []
+
+    def report(part: Callable[[], str]) -> None:
+        try:
+            print(part(), flush=True)
+        except RuntimeError as failure:
+            failures.append(failure)
+            print(failure, file=sys.stderr, flush=True)
+
+    stages = [
+        [partial(verify, options, part) for part in parts if part != "ranks"],
+        [partial(compare, options, program) for program in programs],
+        [partial(ranks, options)] * ("ranks" in parts),
+    ]
+    for stage in filter(None, stages):
+        together([partial(report, part) for part in stage])
+    sys.exit(1 if failures else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <iostream>
+
+#include "base/text.h"
+#include "cli/command_line.h"
+#include "client/dropin/launch.h"
+
+namespace cubind::cli {
+namespace {
+
+// As env has them, so that they are not taken for the program's own.
+constexpr int kRunFailed = 125;
+constexpr int kCannotExecute = 126;
+constexpr int kNoSuchProgram = 127;
+
+}  // namespace
+
+int Run(const Arguments& arguments) {
+  CommandLine line("run", "Run a program, and serve its NVRTC and nvJitLink calls from the cache.");
+  dropin::RunOptions options;
+  std::vector<std::string> program;
+  line.AddSwitch("--summary", options.summary,
+                 "At the end, print hits, compiles, and calls that were passed through");
+  line.AddSwitch("--verify", options.verify,
+                 "Also run the program's own library, and report code that differs");
+  line.AddProgram(program, "The program and its arguments follow: cubind run -- python app.py");
+  if (const std::optional<int> code = line.Parse(arguments)) {
+    return *code == kDone ? kDone : kRunFailed;
+  }
+  if (program.empty()) {
+    std::cerr << "cubind run: no program is named; try `cubind run -- python app.py`\n";
+    return kRunFailed;
+  }
+
+  options.summary |= options.verify;
+  line.settings().Export();
+  if (const absl::Status status = dropin::PrepareRun(options); !status.ok()) {
+    std::cerr << "cubind run: going on without the cache: " << status.message() << "\n";
+  }
+
+  std::vector<char*> words;
+  words.reserve(program.size() + 1);
+  for (std::string& word : program) words.push_back(word.data());
+  words.push_back(nullptr);
+  execvp(words.front(), words.data());
+  const int error = errno;
+  std::cerr << "cubind run: cannot run '" << Printable(program.front())
+            << "': " << std::strerror(error) << "\n";
+  return error == ENOENT ? kNoSuchProgram : kCannotExecute;
+}
+
+}  // namespace cubind::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "absl/strings/string_view.h"
+
+namespace cubind::dropin {
+
+// Whether two cubins, or two texts of PTX, have the same instructions and data. It overlooks what
+// differs even between two direct compiles, and what path mapping changes: the names of internal
+// symbols, debugging information, and string literals that hold a path or such a name.
+bool SameCode(absl::string_view first, absl::string_view second);
+
+}  // namespace cubind::dropin

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "client/dropin/frames.h"
+#include "client/dropin/shim/library.h"
+
+// The shim's way to its helper. Each request has a connection of its own, so the program is left
+// with no descriptor to close by mistake or to share with a forked child.
+namespace cubind::dropin {
+
+// Asks for a job of `library`'s. Any trouble is a kDeclined.
+Reply AskHelper(Request request, const Library& library);
+
+inline constexpr char kUnusualCall[] = "unusual call";
+
+// Counts a call that went to the program's own library.
+void ReportPassed(std::string_view reason);
+
+// Whether two cubins, or two texts of PTX, are the same code. The helper reports it if not.
+bool IsSameCode(const std::string& name, const std::string& served, const std::string& real);
+
+}  // namespace cubind::dropin
