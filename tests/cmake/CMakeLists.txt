@@ -19,5 +19,6 @@ foreach(suite
 endforeach()
 
 # Compiled by the tests above, and listed here for the linters.
+add_subdirectory(project EXCLUDE_FROM_ALL)
 add_library(every_template OBJECT EXCLUDE_FROM_ALL every_template.cc)
 target_link_libraries(every_template PRIVATE cubind::client)

@@ -1,6 +1,7 @@
 // Loading and launching, beside a static CUDA runtime. Each test skips without a GPU.
 
 #include <array>
+#include <optional>
 #include <thread>
 
 #include "examples/example.h"
@@ -234,6 +235,15 @@ TEST_F(GpuTest, AKernelServesEveryDeviceOfItsKindAndOutlivesAReset) {
   }
   Check(cudaDeviceReset());
   EXPECT_EQ(Stored(kernel, config), 7);
+}
+
+// Made before the driver is opened, and so destroyed after the driver has shut down.
+std::optional<Module> kept_until_exit;
+
+TEST_F(GpuTest, AModuleMayLastUntilTheProcessExits) {
+  static const Client client;
+  kept_until_exit = client.Load(Storing("7"));
+  EXPECT_EQ(Stored(*kept_until_exit), 7);
 }
 
 TEST_F(GpuTest, AForkedChildCannotLaunchAndSaysWhy) {

@@ -8,7 +8,7 @@ elseif(CUBIND_URL)
   include(FetchContent)
   FetchContent_Declare(cubind GIT_REPOSITORY ${CUBIND_URL} GIT_TAG main)
   FetchContent_MakeAvailable(cubind)
-else()
+elseif(PROJECT_IS_TOP_LEVEL)
   find_package(cubind 0.1 REQUIRED)
 endif()
 
