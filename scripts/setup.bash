@@ -94,7 +94,7 @@ configure() {
   local generator=()
   [[ -f $build/CMakeCache.txt ]] || generator=(-G Ninja)
   cmake -S "$root" -B "$build" "${generator[@]}" --log-level=WARNING \
-    -DCUDAToolkit_ROOT="$toolkit" "$@"
+    -DCUDAToolkit_ROOT="$toolkit" ${CI:+-DCUBIND_WERROR=ON} "$@"
 }
 
 # compile TARGET...
