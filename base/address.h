@@ -14,6 +14,8 @@ struct Address {
   // Takes unix:PATH, tcp://HOST:PORT, tls://HOST:PORT, or HOST:PORT for loopback.
   static absl::StatusOr<Address> Parse(absl::string_view text);
 
+  bool operator==(const Address&) const = default;
+
   std::string ToString() const;
   std::string HostAndPort() const;
   // Whether traffic to it stays on this machine.

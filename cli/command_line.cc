@@ -89,7 +89,8 @@ std::optional<int> CommandLine::Parse(Arguments arguments) {
 void CommandLine::AddClientFlags() {
   app_->option_defaults()->group(kClientGroup);
   Add("--server", "ADDRESS", settings_.server,
-      "unix:PATH, tls://HOST:PORT or tcp://HOST:PORT (CUBIND_SERVER); CUBIND_TOKEN has its token");
+      "unix:PATH, tls://HOST:PORT, tcp://HOST:PORT, or a list of replicas with commas "
+      "(CUBIND_SERVER); CUBIND_TOKEN has its token");
   Add("--server-ca", "FILE", settings_.server_ca,
       "The authority behind the server's certificate (CUBIND_SERVER_CA)");
   Add("--client-cert", "FILE", settings_.client_cert,

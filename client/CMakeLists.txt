@@ -8,6 +8,7 @@ add_library(cubind_connection STATIC
   list_memory.cc
   mapped_source.cc
   own_daemon.cc
+  replica_set.cc
   settings.cc
   source_files.cc
   transport.cc)

@@ -23,7 +23,8 @@ class Connection {
   // includes those of the source fragments. Code that does not build is a result, not a status.
   absl::StatusOr<std::vector<v1::Result>> Build(const BuildSpec& spec);
 
-  // Whether the server is this user's own daemon, started on demand.
+  // Whether the server is this user's own daemon, started on demand. After a fall-back, which only
+  // Build and Describe make, it is for a while.
   bool uses_own_daemon() const;
 
   absl::StatusOr<v1::Stats> GetStats();

@@ -12,7 +12,7 @@ struct Settings {
   // Sets those variables, for the programs that this process starts.
   void Export() const;
 
-  // Empty for this user's own daemon, which is started on demand.
+  // Empty for this user's own daemon, which is started on demand. May list replicas, with commas.
   std::string server;
   std::string token;
   std::string server_ca;

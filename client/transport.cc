@@ -6,10 +6,16 @@
 #include <atomic>
 #include <optional>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/clock.h"
+#include "base/credential_files.h"
 #include "base/socket_path.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "cubind/v1/cubind.grpc.pb.h"
 
 namespace cubind {
@@ -38,6 +44,61 @@ grpc::ChannelArguments ChannelArguments() {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   return arguments;
+}
+
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> CredentialsFor(const Address& address,
+                                                                         const Settings& settings) {
+  if (address.scheme != Address::Scheme::kTls) return grpc::InsecureChannelCredentials();
+  grpc::SslCredentialsOptions options;
+  if (!settings.server_ca.empty()) {
+    CUBIND_ASSIGN_OR_RETURN(options.pem_root_certs,
+                            ReadCertificates("--server-ca (CUBIND_SERVER_CA)", settings.server_ca));
+  }
+  if (!settings.client_cert.empty() || !settings.client_key.empty()) {
+    CUBIND_ASSIGN_OR_RETURN(
+        TlsIdentity identity,
+        TlsIdentity::Read("--client-cert (CUBIND_CLIENT_CERT)", settings.client_cert,
+                          "--client-key (CUBIND_CLIENT_KEY)", settings.client_key));
+    options.pem_cert_chain = std::move(identity.chain);
+    options.pem_private_key = std::move(identity.key);
+  }
+  return grpc::SslCredentials(options);
+}
+
+absl::StatusOr<std::string> AuthorizationFor(const Endpoint& endpoint, const Settings& settings) {
+  // $(cat FILE) leaves a byte-order mark and a carriage return in.
+  const absl::string_view token = absl::StripAsciiWhitespace(WithoutByteOrderMark(settings.token));
+  if (token.empty()) return "";
+  if (!IsWellFormedToken(token)) {
+    return absl::InvalidArgumentError(
+        "the token (CUBIND_TOKEN) must be one line of up to 4096 printable ASCII characters");
+  }
+  const Address& address = endpoint.address;
+  // By its IP address, since a name can lead anywhere.
+  if (address.scheme == Address::Scheme::kTcp &&
+      !Address{.scheme = address.scheme, .host = endpoint.ip}.IsLocal()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a token is never sent beyond loopback in the clear, as it would be to ",
+                     address.ToString(), "; use tls://, or unset CUBIND_TOKEN"));
+  }
+  return absl::StrCat("Bearer ", token);
+}
+
+// gRPC's reason for a failed connection, without its preamble, and with the likely cure.
+std::string WhyNotConnected(const Address& address, absl::string_view reason) {
+  if (const size_t last = reason.rfind("remote host: "); last != absl::string_view::npos) {
+    return std::string(reason.substr(reason.find(": ", last) + 2));
+  }
+  constexpr absl::string_view kPreamble = "last error: ";
+  if (const size_t last = reason.find(kPreamble); last != absl::string_view::npos) {
+    reason.remove_prefix(last + kPreamble.size());
+  }
+  if (address.scheme == Address::Scheme::kUnix) return std::string(reason);
+  return absl::StrCat(
+      reason, address.scheme == Address::Scheme::kTcp
+                  ? "; if the server speaks TLS, write tls://"
+                  : "; check that it speaks TLS, that --server-ca signed its certificate for this "
+                    "name, and whether it wants a --client-cert");
 }
 
 std::string ClientName() {
@@ -84,9 +145,33 @@ absl::Status Answer(const v1::BuildServerMessage& question, Responder& responder
 
 class GrpcTransport final : public Transport {
  public:
-  GrpcTransport(std::string server, std::optional<SocketPath> socket,
-                const std::shared_ptr<grpc::Channel>& channel)
-      : server_(std::move(server)), socket_(std::move(socket)), stub_(channel) {}
+  GrpcTransport(Endpoint endpoint, std::string authorization, std::optional<SocketPath> socket,
+                std::shared_ptr<grpc::Channel> channel)
+      : endpoint_(std::move(endpoint)),
+        authorization_(std::move(authorization)),
+        socket_(std::move(socket)),
+        channel_(std::move(channel)),
+        stub_(channel_) {}
+
+  const Endpoint& endpoint() const override { return endpoint_; }
+
+  absl::Status AwaitConnection(absl::Duration timeout) override {
+    const auto deadline = absl::ToChronoTime(absl::Now() + timeout);
+    while (true) {
+      const grpc_connectivity_state state = channel_->GetState(/*try_to_connect=*/true);
+      if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) return ConnectionFailure();
+      if (state == GRPC_CHANNEL_READY) break;
+      if (!channel_->WaitForStateChange(state, deadline)) return absl::DeadlineExceededError("");
+    }
+    was_connected_ = true;
+    return absl::OkStatus();
+  }
+
+  bool IsClosed() override {
+    const grpc_connectivity_state state = channel_->GetState(/*try_to_connect=*/false);
+    return state == GRPC_CHANNEL_TRANSIENT_FAILURE ||
+           (state == GRPC_CHANNEL_IDLE && was_connected_);
+  }
 
   absl::StatusOr<v1::LookupResponse> Lookup(const v1::BuildRequest& request) override {
     return Call(&Stub::Lookup, request);
@@ -154,6 +239,17 @@ class GrpcTransport final : public Transport {
 
   void Prepare(grpc::ClientContext& context) const {
     context.AddMetadata("cubind-client", client_name_);
+    if (!authorization_.empty()) context.AddMetadata("authorization", authorization_);
+  }
+
+  // gRPC tells the reason only to a call, which fails at once.
+  absl::Status ConnectionFailure() {
+    grpc::ClientContext context;
+    context.set_deadline(absl::ToChronoTime(absl::Now() + absl::Milliseconds(100)));
+    v1::Description unused;
+    const grpc::Status status = stub_.Describe(&context, {}, &unused);
+    return absl::UnavailableError(absl::StrCat(
+        endpoint_.Unreachable(), ": ", WhyNotConnected(endpoint_.address, status.error_message())));
   }
 
   absl::Status FromGrpc(const grpc::Status& status) const {
@@ -164,42 +260,57 @@ class GrpcTransport final : public Transport {
       case grpc::CANCELLED:
       case grpc::UNAVAILABLE:
         return absl::UnavailableError(
-            absl::StrCat("cannot reach the server at ", server_, ": ", status.error_message()));
+            absl::StrCat(endpoint_.Unreachable(), ": ", status.error_message()));
       case grpc::UNIMPLEMENTED:
         return absl::UnimplementedError(
-            absl::StrCat("the server at ", server_, " does not know this call: it is not cubind, ",
+            absl::StrCat("the server at ", endpoint_.address.ToString(),
+                         " does not know this call: it is not cubind, ",
                          "or is older than this client; upgrade and restart it"));
       default:
         return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
     }
   }
 
-  const std::string server_;
+  const Endpoint endpoint_;
+  const std::string authorization_;
   const std::string client_name_ = ClientName();
   const std::optional<SocketPath> socket_;
+  const std::shared_ptr<grpc::Channel> channel_;
   Stub stub_;
+  std::atomic<bool> was_connected_ = false;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Transport>> Transport::Open(const Address& address,
-                                                           const Settings& /*settings*/) {
-  if (address.scheme == Address::Scheme::kTls) {
-    return absl::InvalidArgumentError("this client speaks no TLS");
-  }
+std::string Endpoint::Unreachable() const {
+  return absl::StrCat("cannot reach the server at ", address.ToString(),
+                      ip.empty() || ip == address.host ? "" : " (" + ip + ")");
+}
+
+absl::StatusOr<std::unique_ptr<Transport>> Transport::Open(const Endpoint& endpoint,
+                                                           const Settings& settings) {
+  const Address& address = endpoint.address;
+  CUBIND_ASSIGN_OR_RETURN(std::string authorization, AuthorizationFor(endpoint, settings));
+  grpc::ChannelArguments arguments = ChannelArguments();
   std::optional<SocketPath> socket;
+  std::string target;
   if (address.scheme == Address::Scheme::kUnix) {
     absl::StatusOr<SocketPath> opened = SocketPath::Open(address.path);
     if (const absl::Status status = opened.ok() ? opened->Probe() : opened.status(); !status.ok()) {
-      return WithContext(status, "cannot reach the server at " + address.ToString());
+      return WithContext(status, endpoint.Unreachable());
     }
     socket = *std::move(opened);
+    target = socket->GrpcTarget();
+  } else {
+    target = absl::StrCat(endpoint.ip.starts_with('[') ? "ipv6:" : "ipv4:",
+                          absl::StrReplaceAll(endpoint.ip, {{"%", "%25"}}), ":", address.port);
+    // The name that the server's certificate must have.
+    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, address.HostAndPort());
   }
   process_that_opened = getpid();
-  const std::shared_ptr<grpc::Channel> channel =
-      grpc::CreateCustomChannel(socket ? socket->GrpcTarget() : "dns:///" + address.HostAndPort(),
-                                grpc::InsecureChannelCredentials(), ChannelArguments());
-  return std::make_unique<GrpcTransport>(address.ToString(), std::move(socket), channel);
+  CUBIND_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(address, settings));
+  return std::make_unique<GrpcTransport>(endpoint, std::move(authorization), std::move(socket),
+                                         grpc::CreateCustomChannel(target, credentials, arguments));
 }
 
 bool Transport::IsForkedChild() {

@@ -32,9 +32,20 @@ target_link_libraries(cubind_service PUBLIC
   cubind_cache cubind_log cubind_shared_cache cubind_toolchain_layout cubind_worker_channel)
 
 # A program of its own, so that the command line does not load RocksDB.
-add_executable(cubind-daemon daemon.cc detach.cc flags.cc listener.cc main.cc rpc_service.cc)
+add_executable(cubind-daemon
+  credentials.cc
+  daemon.cc
+  detach.cc
+  flags.cc
+  http_server.cc
+  listener.cc
+  main.cc
+  metrics.cc
+  rpc_service.cc
+  security.cc
+  token_file.cc)
 target_link_libraries(cubind-daemon PRIVATE
-  cubind_service cubind_rpc gRPC::grpc++_reflection CLI11::CLI11)
+  cubind_service cubind_rpc gRPC::grpc gRPC::grpc++_reflection CLI11::CLI11 PkgConfig::PROMETHEUS)
 set_target_properties(cubind-daemon PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CUBIND_LIBEXEC_DIRECTORY})
 add_dependencies(cubind-daemon cubind-worker)

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "server/machine.h"
+#include "server/metrics.h"
 
 namespace cubind {
 namespace {
@@ -32,13 +33,16 @@ bool Answers(const std::string& socket_path) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(Config config) {
+  auto daemon = std::make_unique<Daemon>();
+  CUBIND_ASSIGN_OR_RETURN(daemon->security_, Security::Load(config));
   CUBIND_ASSIGN_OR_RETURN(config.cache_folder, ResolveCacheFolder(config.cache_folder));
   if (config.workers == 0) config.workers = DefaultWorkerCount(config.limits.job_memory);
-  auto daemon = std::make_unique<Daemon>();
   daemon->config_ = config;
   CUBIND_RETURN_IF_ERROR(daemon->LockCacheFolder(
       config.on_demand ? config.limits.job_timeout + kOperatorPatience : kOperatorPatience));
   if (config.on_demand) LogToFile(config.cache_folder + "/daemon.log");
+  // First, so that a slow start is not taken for a dead daemon.
+  if (config.http) CUBIND_RETURN_IF_ERROR(daemon->ServeHttp(*config.http));
   CUBIND_ASSIGN_OR_RETURN(daemon->service_, Service::Start(config));
 
   // An operator's daemon can do without it, as it must in a read-only folder.
@@ -50,6 +54,7 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(Config config) {
     if (address.path != PrivateSocketOf(config.cache_folder))
       CUBIND_RETURN_IF_ERROR(daemon->Listen(address));
   }
+  daemon->has_started_ = true;
   LogInfo(absl::StrCat("cubind ", Version(), " is ready, with ", config.workers,
                        " workers and its cache in ", config.cache_folder));
   return daemon;
@@ -88,6 +93,29 @@ absl::Status Daemon::LockCacheFolder(absl::Duration patience) {
   return absl::OkStatus();
 }
 
+absl::Status Daemon::ServeHttp(const Address& address) {
+  CUBIND_ASSIGN_OR_RETURN(
+      http_, HttpServer::Start(address, [this](absl::string_view path) { return PageAt(path); }));
+  LogInfo(absl::StrCat("serving metrics and probes on http://", address.host, ":", http_->port()));
+  return absl::OkStatus();
+}
+
+// Readiness does not depend on the shared cache, or its outage would take every replica along.
+HttpServer::Page Daemon::PageAt(absl::string_view path) {
+  constexpr char kUnavailable[] = "503 Service Unavailable";
+  if (path == "/healthz") return {.body = "ok\n"};
+  if (path != "/readyz" && path != "/metrics") {
+    return {"404 Not Found", "the pages are /metrics, /healthz and /readyz\n"};
+  }
+  if (!has_started_) return {kUnavailable, "starting\n"};
+  if (path == "/metrics") {
+    return {.body = RenderMetrics(*service_),
+            .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+  }
+  if (lifecycle_.is_stopping()) return {kUnavailable, "stopping\n"};
+  return {.body = "ok\n"};
+}
+
 absl::Status Daemon::ListenPrivately() {
   const std::string socket = PrivateSocketOf(config_.cache_folder);
   CUBIND_RETURN_IF_ERROR(MakePrivateFolder(config_.cache_folder + "/run"));
@@ -95,8 +123,11 @@ absl::Status Daemon::ListenPrivately() {
 }
 
 absl::Status Daemon::Listen(const Address& address) {
-  CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
-                          Listener::Start(address, *service_, lifecycle_));
+  const bool is_private = address.path == PrivateSocketOf(config_.cache_folder);
+  CUBIND_ASSIGN_OR_RETURN(
+      std::unique_ptr<Listener> listener,
+      Listener::Start(address, is_private ? std::nullopt : security_.socket_group, security_,
+                      *service_, lifecycle_));
   LogInfo("listening on " + listener->address().ToString());
   listeners_.push_back(std::move(listener));
   return absl::OkStatus();

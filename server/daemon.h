@@ -1,13 +1,16 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/file.h"
 #include "server/config.h"
+#include "server/http_server.h"
 #include "server/lifecycle.h"
 #include "server/listener.h"
+#include "server/security.h"
 #include "server/service.h"
 
 namespace cubind {
@@ -24,16 +27,21 @@ class Daemon {
 
  private:
   absl::Status LockCacheFolder(absl::Duration patience);
+  absl::Status ServeHttp(const Address& address);
+  HttpServer::Page PageAt(absl::string_view path);
   absl::Status ListenPrivately();
   absl::Status Listen(const Address& address);
   // Returns false if the daemon has lost its purpose.
   bool RestoreSockets();
 
   Config config_;
+  Security security_;
   Lifecycle lifecycle_;
+  std::atomic<bool> has_started_ = false;
   UniqueFd folder_lock_;
   std::unique_ptr<Service> service_;
   std::vector<std::unique_ptr<Listener>> listeners_;
+  std::unique_ptr<HttpServer> http_;
 };
 
 }  // namespace cubind

@@ -5,8 +5,10 @@
 #include <iostream>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/environment.h"
 #include "base/status.h"
 #include "base/units.h"
@@ -35,6 +37,14 @@ absl::StatusOr<uint32_t> ParseCount(absl::string_view text) {
 }
 
 absl::StatusOr<std::string> ParseText(absl::string_view text) { return std::string(text); }
+
+absl::StatusOr<std::optional<Address>> ParseHttpAddress(absl::string_view text) {
+  const absl::string_view rest = absl::StripPrefix(text, "http://");
+  const absl::StatusOr<Address> address =
+      Address::Parse(absl::StrCat("tcp://", absl::StartsWith(rest, ":") ? "0.0.0.0" : "", rest));
+  if (address.ok()) return *address;
+  return absl::InvalidArgumentError(absl::StrCat("'", text, "' is not HOST:PORT"));
+}
 
 // It is read again later, when a daemon started on demand has left its working directory.
 absl::StatusOr<std::string> ParsePath(absl::string_view text) {
@@ -75,6 +85,10 @@ class FlagSet {
     Add(flag, "FILE", value, ParsePath, help);
   }
 
+  void AddSwitch(const std::string& flag, bool& value, const std::string& help) {
+    app_.add_flag(flag, value, help)->envname(VariableOf(flag));
+  }
+
   void AddSize(const std::string& flag, uint64_t& value, const std::string& help) {
     Add(flag, "SIZE", value, ParseByteSize, help)
         ->default_str(absl::StrReplaceAll(FormatByteSize(value), {{" ", ""}}));
@@ -109,8 +123,24 @@ class FlagSet {
 // A daemon started on demand has none of these, whatever the variables say.
 void AddNetworkFlags(FlagSet& flags, Config& config) {
   flags.AddList("--listen", "ADDRESS", config.listen, Address::Parse, ",",
-                "Listen on unix:PATH or tcp://HOST:PORT too, beside the private socket in the "
+                "Listen on unix:PATH, tls://HOST:PORT or tcp://HOST:PORT too, beside the private "
+                "socket in the "
                 "cache folder; may be repeated");
+  flags.Add("--http", "HOST:PORT", config.http, ParseHttpAddress,
+            "Serve /metrics, /healthz and /readyz there, in plaintext and to anyone");
+  Config::Security& security = config.security;
+  flags.AddFile("--tls-cert", security.tls_cert, "The server's certificate, then its chain");
+  flags.AddFile("--tls-key", security.tls_key, "Its private key");
+  flags.AddFile("--tls-client-ca", security.tls_client_ca,
+                "Over TLS, take only clients with a certificate from these authorities");
+  flags.AddFile("--token-file", security.token_file,
+                "Take only clients with one of these tokens, one on each line");
+  flags.AddFile("--admin-token-file", security.admin_token_file,
+                "Tokens that may also clear, stop, explain and warm");
+  flags.Add("--socket-group", "GROUP", security.socket_group, ParseText,
+            "Open the Unix sockets of --listen to this group, as clients");
+  flags.AddSwitch("--insecure", security.insecure,
+                  "Listen beyond loopback even without TLS or authentication");
 }
 
 void AddServiceFlags(FlagSet& flags, Config& config) {

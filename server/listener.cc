@@ -1,6 +1,7 @@
 #include "server/listener.h"
 
 #include <fcntl.h>
+#include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
@@ -8,11 +9,15 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
 #include <mutex>
+#include <thread>
 
+#include "absl/synchronization/notification.h"
+#include "server/credentials.h"
 #include "server/rpc_service.h"
 
 namespace cubind {
@@ -21,8 +26,10 @@ namespace {
 constexpr char kServiceName[] = "cubind.v1.Cubind";
 // Room for a request's own fields beside its files.
 constexpr uint64_t kMessageOverhead = uint64_t{16} << 20;
+// Time for the last answers to leave, once no call is under way.
+constexpr absl::Duration kLastWords = absl::Seconds(2);
 
-void Configure(grpc::ServerBuilder& builder, const Limits& limits) {
+void Configure(grpc::ServerBuilder& builder, const Limits& limits, const Address& address) {
   builder.SetMaxReceiveMessageSize(
       static_cast<int>(std::min<uint64_t>(limits.max_request_size + kMessageOverhead, INT_MAX)));
   // Otherwise a second daemon could bind the same port, and take half of the clients.
@@ -33,43 +40,50 @@ void Configure(grpc::ServerBuilder& builder, const Limits& limits) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  if (address.scheme != Address::Scheme::kUnix) {
+    // Clients connect again, and so find new replicas and meet new certificates. Calls go on.
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, 300'000);
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
+  }
   // With the default of 2, a busy server starts and ends a thread for most calls.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 32);
 }
 
 }  // namespace
 
-Listener::Listener(Address address) : address_(std::move(address)) {}
+Listener::Listener(const Address& address, bool is_private, const Security& security,
+                   Lifecycle& lifecycle)
+    : address_(address), lifecycle_(lifecycle), gate_(security, is_private ? address.path : "") {}
 
 Listener::~Listener() {
   if (server_) Drain(absl::Now());
 }
 
-absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const Address& address, Service& service,
-                                                          Lifecycle& lifecycle) {
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const Address& address,
+                                                          std::optional<gid_t> group,
+                                                          const Security& security,
+                                                          Service& service, Lifecycle& lifecycle) {
   static std::once_flag once;
   std::call_once(once, [] {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   });
   const std::string failure = "cannot listen on " + address.ToString();
-  if (address.scheme == Address::Scheme::kTls || !address.IsLocal()) {
-    return absl::InvalidArgumentError(failure +
-                                      ": only Unix sockets and plain loopback TCP are served");
-  }
-  std::unique_ptr<Listener> listener(new Listener(address));
   const bool is_unix = address.scheme == Address::Scheme::kUnix;
+  std::unique_ptr<Listener> listener(new Listener(address, is_unix && !group, security, lifecycle));
   if (is_unix) {
     if (const absl::Status claimed = listener->ClaimSocket(); !claimed.ok())
       return WithContext(claimed, failure);
   }
 
   grpc::ServerBuilder builder;
-  Configure(builder, service.config().limits);
+  Configure(builder, service.config().limits, address);
+  listener->credentials_ =
+      MakeCredentials(security, address.scheme == Address::Scheme::kTls, listener->gate_);
   int port = 0;
   builder.AddListeningPort(is_unix ? listener->socket_->GrpcTarget() : address.HostAndPort(),
-                           grpc::InsecureServerCredentials(), &port);
-  listener->rpc_service_ = MakeRpcService(service, lifecycle, is_unix);
+                           listener->credentials_, &port);
+  listener->rpc_service_ = MakeRpcService(service, lifecycle, listener->gate_);
   builder.RegisterService(listener->rpc_service_.get());
   listener->server_ = builder.BuildAndStart();
   if (!listener->server_)
@@ -77,6 +91,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const Address& address
   listener->server_->GetHealthCheckService()->SetServingStatus(kServiceName, true);
   if (is_unix) {
     // The daemon's umask has kept it private so far.
+    if (group) CUBIND_RETURN_IF_ERROR(listener->ShareSocket(*group));
     listener->socket_stamp_ = FileStamp::OfPath(address.path);
   } else {
     listener->address_.port = port;
@@ -92,7 +107,26 @@ bool Listener::IsUnreachable() const {
 
 void Listener::Drain(absl::Time deadline) {
   server_->GetHealthCheckService()->Shutdown();
+  // gRPC would also wait for idle clients that are slow to hang up, and for health watchers.
+  absl::Notification is_down;
+  const std::jthread closer([&] {
+    for (absl::Duration wait = kLastWords; !is_down.WaitForNotificationWithTimeout(wait);) {
+      wait = kLastWords - lifecycle_.IdleTime();
+      if (wait > absl::ZeroDuration()) continue;
+      grpc_server_cancel_all_calls(server_->c_server());
+      return;
+    }
+  });
   server_->Shutdown(absl::ToChronoTime(deadline));
+  is_down.Notify();
+}
+
+absl::Status Listener::ShareSocket(gid_t group) {
+  const char* path = socket_->short_path().c_str();
+  if (lchown(path, -1, group) == 0 && chmod(path, 0660) == 0) return absl::OkStatus();
+  return ErrnoStatus(absl::StatusCode::kInvalidArgument,
+                     "--socket-group: cannot give " + address_.path +
+                         " to the group, of which the daemon's user must be a member");
 }
 
 // gRPC unlinks whatever socket is at the path, alive or not.

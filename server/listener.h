@@ -9,10 +9,12 @@
 #include "base/file.h"
 #include "base/socket_path.h"
 #include "server/lifecycle.h"
+#include "server/security.h"
 #include "server/service.h"
 
 namespace grpc {
 class Server;
+class ServerCredentials;
 class Service;
 }  // namespace grpc
 
@@ -22,7 +24,10 @@ namespace cubind {
 // server, because gRPC does not tell a call which address it came in on.
 class Listener {
  public:
-  static absl::StatusOr<std::unique_ptr<Listener>> Start(const Address& address, Service& service,
+  // With `group`, a Unix socket is open to that group, and its callers are no administrators.
+  static absl::StatusOr<std::unique_ptr<Listener>> Start(const Address& address,
+                                                         std::optional<gid_t> group,
+                                                         const Security& security, Service& service,
                                                          Lifecycle& lifecycle);
   ~Listener();
 
@@ -35,10 +40,14 @@ class Listener {
   void Drain(absl::Time deadline);
 
  private:
-  explicit Listener(Address address);
+  Listener(const Address& address, bool is_private, const Security& security, Lifecycle& lifecycle);
   absl::Status ClaimSocket();
+  absl::Status ShareSocket(gid_t group);
 
   Address address_;
+  Lifecycle& lifecycle_;
+  Gate gate_;
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::optional<SocketPath> socket_;
   UniqueFd socket_lock_;
   std::optional<FileStamp> socket_stamp_;

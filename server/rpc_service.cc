@@ -22,10 +22,15 @@ absl::Status Deliver(absl::StatusOr<Response> result, Response* response) {
   return result.ok() ? absl::OkStatus() : result.status();
 }
 
+absl::string_view MetadataOf(const grpc::ServerContext& context, const char* name) {
+  const auto found = context.client_metadata().find(name);
+  if (found == context.client_metadata().end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
 Caller::Terms TermsOf(const grpc::ServerContext& context) {
-  const auto name = context.client_metadata().find("cubind-client");
-  if (name == context.client_metadata().end()) return {context.peer()};
-  return {std::string(name->second.data(), name->second.size())};
+  const absl::string_view name = MetadataOf(context, "cubind-client");
+  return {name.empty() ? context.peer() : std::string(name)};
 }
 
 class UnaryPeer : public Peer {
@@ -99,8 +104,8 @@ class StreamPeer : public UnaryPeer {
 
 class RpcService final : public v1::Cubind::Service {
  public:
-  RpcService(cubind::Service& service, Lifecycle& lifecycle, bool is_private)
-      : service_(service), lifecycle_(lifecycle), is_private_(is_private) {}
+  RpcService(cubind::Service& service, Lifecycle& lifecycle, Gate& gate)
+      : service_(service), lifecycle_(lifecycle), gate_(gate) {}
 
   grpc::Status Compile(grpc::ServerContext* context, const v1::CompileRequest* request,
                        v1::BuildResponse* response) override {
@@ -189,11 +194,11 @@ class RpcService final : public v1::Cubind::Service {
 
   // Every RPC passes through here.
   template <typename Body>
-  grpc::Status Handle(const grpc::ServerContext& /*context*/, Access access, Body body) {
-    if (access == Access::kAdminister && !is_private_) {
-      return ToGrpc(absl::PermissionDeniedError(
-          "this call is for administrators; make it as the daemon's user, on its private socket"));
-    }
+  grpc::Status Handle(const grpc::ServerContext& context, Access access, Body body) {
+    const absl::Status admitted = gate_.Admit(
+        access == Access::kAdminister ? Gate::Role::kAdministrator : Gate::Role::kClient,
+        MetadataOf(context, "authorization"));
+    if (!admitted.ok()) return ToGrpc(admitted);
     if (access == Access::kBuild) ++service_.counters().round_trips;
     const Lifecycle::Activity activity(lifecycle_);
     return ToGrpc(body());
@@ -201,14 +206,13 @@ class RpcService final : public v1::Cubind::Service {
 
   cubind::Service& service_;
   Lifecycle& lifecycle_;
-  const bool is_private_;
+  Gate& gate_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeRpcService(Service& service, Lifecycle& lifecycle,
-                                              bool is_private) {
-  return std::make_unique<RpcService>(service, lifecycle, is_private);
+std::unique_ptr<grpc::Service> MakeRpcService(Service& service, Lifecycle& lifecycle, Gate& gate) {
+  return std::make_unique<RpcService>(service, lifecycle, gate);
 }
 
 }  // namespace cubind

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "server/lifecycle.h"
+#include "server/security.h"
 #include "server/service.h"
 
 namespace grpc {
@@ -11,9 +12,7 @@ class Service;
 
 namespace cubind {
 
-// The gRPC face of `service`, for one listener. Callers on a private listener are the daemon's
-// own user, and so its administrators.
-std::unique_ptr<grpc::Service> MakeRpcService(Service& service, Lifecycle& lifecycle,
-                                              bool is_private);
+// The gRPC face of `service`, for one listener.
+std::unique_ptr<grpc::Service> MakeRpcService(Service& service, Lifecycle& lifecycle, Gate& gate);
 
 }  // namespace cubind

@@ -86,6 +86,8 @@ Scheduler::Work SharedTier::UnderLease(Leases::Sighting sighting, bool may_defer
 std::optional<Answer> SharedTier::Import(const Job& job, const Digest& key, ResultCache& local) {
   std::optional<SharedResults::Result> result = results_.GetResult(key);
   if (!result) return std::nullopt;
+  // Equal in all that the key covers. The rest, such as the library's path, is this machine's.
+  *result->recipe.mutable_task() = job.task;
   local.PutResult(job.key, key, result->recipe, result->outputs, result->entry);
   return Answer{std::make_shared<const Outcome>(
                     Outcome{.succeeded = true,
