@@ -30,6 +30,10 @@ absl::StatusOr<Arch> Arch::Parse(absl::string_view text) {
     return absl::InvalidArgumentError(absl::StrCat(
         "unknown target '", text, "'; a target looks like sm_90, sm_90a, sm_100f or compute_80"));
   }
+  if (arch.suffix != '\0' && arch.number < (arch.suffix == 'a' ? 90 : 100)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("unknown target '", text, "'; the suffix a starts at sm_90, and f at sm_100"));
+  }
   return arch;
 }
 

@@ -123,21 +123,22 @@ absl::Status Database::Batch::Write() {
 }
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path,
-                                                         uint64_t size_limit) {
+                                                         uint64_t size_limit, bool is_read_only) {
   const rocksdb::Options options = OptionsFor(size_limit);
   std::vector<rocksdb::ColumnFamilyDescriptor> families;
   for (const char* name : kFamilyNames) families.emplace_back(name, options);
   std::unique_ptr<Database> database(new Database);
   database->headroom_ = 4 * options.write_buffer_size;
+  database->is_read_only_ = is_read_only;
 #if ROCKSDB_MAJOR >= 10
-  const rocksdb::Status status =
-      rocksdb::DB::Open(options, path, families, &database->families_, &database->db_);
+  std::unique_ptr<rocksdb::DB> db;
 #else
   rocksdb::DB* db = nullptr;
-  const rocksdb::Status status =
-      rocksdb::DB::Open(options, path, families, &database->families_, &db);
-  database->db_.reset(db);
 #endif
+  const rocksdb::Status status =
+      is_read_only ? rocksdb::DB::OpenForReadOnly(options, path, families, &database->families_, &db)
+                   : rocksdb::DB::Open(options, path, families, &database->families_, &db);
+  database->db_ = std::unique_ptr<rocksdb::DB>(std::move(db));  // NOLINT(performance-move-const-arg)
   if (status.IsNotFound()) return absl::DataLossError(status.ToString());
   CUBIND_RETURN_IF_ERROR(ToStatus(status));
   return database;

@@ -55,7 +55,7 @@ class Database {
 
   // `size_limit` scales the buffers and files, so that they stay a small part of the whole.
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path,
-                                                        uint64_t size_limit);
+                                                        uint64_t size_limit, bool is_read_only);
   ~Database();
 
   absl::StatusOr<std::string> Get(Table table, const Digest& key);
@@ -67,6 +67,7 @@ class Database {
   uint64_t TableFileBytes();
   // How much free disk it needs to write without meeting a full one.
   uint64_t headroom() const { return headroom_; }
+  bool is_read_only() const { return is_read_only_; }
 
  private:
   Database() = default;
@@ -76,6 +77,7 @@ class Database {
   std::unique_ptr<rocksdb::DB> db_;
   std::vector<rocksdb::ColumnFamilyHandle*> families_;
   uint64_t headroom_ = 0;
+  bool is_read_only_ = false;
 };
 
 }  // namespace cubind

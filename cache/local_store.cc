@@ -121,7 +121,7 @@ absl::Status LocalStore::TryPut(absl::Span<const Record> records) {
   if (size > size_limit_) return absl::ResourceExhaustedError("it is larger than --cache-size");
 
   const absl::ReaderMutexLock open(&open_mutex_);
-  if (!database_) return health();
+  if (!IsWritable()) return health();
   // Writers that outrun the background compaction wait for it.
   if (database_->TableFileBytes() > size_limit_ / 4 * 5) CompactIfBloated();
   if (DiskSpaceOf(folder_).free < size + database_->headroom()) {
@@ -148,7 +148,7 @@ absl::Status LocalStore::TryPut(absl::Span<const Record> records) {
 
 void LocalStore::Erase(Table table, const Digest& key) {
   const absl::ReaderMutexLock open(&open_mutex_);
-  if (!database_) return;
+  if (!IsWritable()) return;
   const absl::MutexLock write(&write_mutex_);
   const std::optional<Usage> usage = database_->GetUsage(table, key);
   Database::Batch batch(*database_);
@@ -175,7 +175,7 @@ std::vector<Digest> LocalStore::EntriesMostUsedFirst() {
 
 absl::StatusOr<uint64_t> LocalStore::Clear() {
   const absl::ReaderMutexLock open(&open_mutex_);
-  if (!database_) return health();
+  if (!IsWritable()) return health();
   uint64_t entries = 0;
   {
     const absl::MutexLock write(&write_mutex_);
@@ -204,7 +204,7 @@ void LocalStore::Maintain() {
       const absl::MutexLock write(&write_mutex_);
       SaveUses().IgnoreError();
     }
-    CompactIfBloated();
+    if (IsWritable()) CompactIfBloated();
   }
 }
 
@@ -212,16 +212,19 @@ void LocalStore::Reopen() {
   const absl::MutexLock open(&open_mutex_);
   absl::Status status = health();
   if (absl::Now() < next_reopen_ || (database_ && status.ok())) return;
-  // Opening writes. On a full disk the old database at least still serves hits.
-  if (database_ && DiskSpaceOf(folder_).free < database_->headroom()) return;
+  // Opening writes. Where that cannot work, the old database at least still serves hits.
+  if (database_ && (DiskSpaceOf(folder_).free < database_->headroom() ||
+                    (access(folder_.c_str(), W_OK) != 0 && errno != ENOENT))) {
+    return;
+  }
   next_reopen_ = absl::Now() + kMaintenancePeriod / 2;
   database_.reset();
 
   const std::string path = folder_ + "/db";
-  const auto open_and_count = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS -> absl::Status {
+  const auto open_and_count = [&](bool is_read_only = false) ABSL_NO_THREAD_SAFETY_ANALYSIS -> absl::Status {
     entries_ = bytes_ = 0;
     CUBIND_RETURN_IF_ERROR(CheckFormat(folder_));
-    CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(path, size_limit_));
+    CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(path, size_limit_, is_read_only));
     CUBIND_RETURN_IF_ERROR(database->ForEachUsage([&](const UsageRow& row) {
       Count(row.table, row.usage.size, 1);
       clock_ = std::max<uint64_t>(clock_, row.usage.last_use);
@@ -234,6 +237,7 @@ void LocalStore::Reopen() {
     MoveAside(path, status);
     status = open_and_count();
   }
+  if (!status.ok()) open_and_count(/*is_read_only=*/true).IgnoreError();
   {
     const absl::MutexLock lock(&state_mutex_);
     if (!status.ok() && failure_.ok())
@@ -241,7 +245,7 @@ void LocalStore::Reopen() {
     failure_ = status;
   }
   const absl::MutexLock write(&write_mutex_);
-  if (database_ && bytes_ > size_limit_) EvictDownTo(size_limit_).IgnoreError();
+  if (IsWritable() && bytes_ > size_limit_) EvictDownTo(size_limit_).IgnoreError();
 }
 
 void LocalStore::CompactIfBloated() ABSL_NO_THREAD_SAFETY_ANALYSIS {
@@ -259,7 +263,7 @@ absl::Status LocalStore::SaveUses() {
     const absl::MutexLock lock(&state_mutex_);
     uses.swap(unsaved_uses_);
   }
-  if (uses.empty() || DiskSpaceOf(folder_).free < database_->headroom()) return absl::OkStatus();
+  if (uses.empty() || !IsWritable() || DiskSpaceOf(folder_).free < database_->headroom()) return absl::OkStatus();
   Database::Batch batch(*database_);
   for (const auto& [name, use] : uses) {
     const std::optional<Usage> old = database_->GetUsage(name.first, name.second);

@@ -19,8 +19,8 @@ namespace cubind {
 
 // The store on this machine's disk: RocksDB, with least-recently-used eviction.
 //
-// It outlasts faults of its disk. While the database cannot be opened or written, calls fail,
-// and it tries again every second. A damaged database is moved aside for a new one.
+// It outlasts faults of its disk. While the database cannot be written, it serves what it has,
+// and tries again every second. A damaged database is moved aside for a new one.
 class LocalStore : public Store {
  public:
   struct Totals {
@@ -61,6 +61,9 @@ class LocalStore : public Store {
 
   LocalStore(std::string folder, uint64_t size_limit);
 
+  bool IsWritable() const ABSL_SHARED_LOCKS_REQUIRED(open_mutex_) {
+    return database_ && !database_->is_read_only();
+  }
   void Maintain();
   void Reopen();
   void CompactIfBloated();

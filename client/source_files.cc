@@ -133,8 +133,11 @@ void SourceFiles::Scan() {
   for (; !unscanned_.empty() && scanned_.size() < kMaxScannedFiles; unscanned_.pop_front()) {
     const auto& [path, known] = *unscanned_.front();
     const std::string real = source_.Resolve(path).value_or("");
+    // NVRTC stats the folder of each header.
+    const uint64_t folder =
+        Look(std::string(absl::StripSuffix(FolderOf(path), "/")), false, Reason::kAsked)
+            .second.state.identity;
     // Through "..", one file has endless names, and all lead to the same headers.
-    const uint64_t folder = disk_.Observe(absl::StrCat(FolderOf(real), "."), false).identity;
     if (!known.state.digest || !scanned_.emplace(known.state.identity, folder).second) continue;
     Follow(disk_.IncludesOf(real, *known.state.digest), path);
   }

@@ -13,9 +13,15 @@ function(cubind_add_test name)
   # Tests spend their time in other processes, and optimising them doubles the build's.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES TIMEOUT 900 LABELS ${name})
+                       PROPERTIES LABELS ${name})
 endfunction()
 
+add_subdirectory(base)
+add_subdirectory(cache)
+add_subdirectory(cli)
+add_subdirectory(client)
 add_subdirectory(cmake)
-add_subdirectory(library)
 add_subdirectory(dropin)
+add_subdirectory(faults)
+add_subdirectory(library)
+add_subdirectory(server)

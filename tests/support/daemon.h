@@ -38,6 +38,7 @@ class TestDaemon {
   Settings settings() const { return {.server = address()}; }
   const std::string& cache_folder() const { return cache_folder_; }
   Process& process() { return *process_; }
+  pid_t id() const { return process_->id(); }
 
   v1::Stats stats() const;
   std::vector<pid_t> workers() const;

@@ -1,0 +1,1 @@
+cubind_add_test(base_test values_test.cc)

@@ -1,0 +1,1 @@
+cubind_add_test(cache_test local_store_test.cc LIBRARIES cubind_cache)

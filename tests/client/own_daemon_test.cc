@@ -1,0 +1,117 @@
+#include <signal.h>
+
+#include <filesystem>
+
+#include "absl/strings/match.h"
+#include "tests/support/builds.h"
+
+namespace cubind::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+Command CompileSaxpy(const OwnDaemon& daemon) {
+  Command command = daemon.Client({"compile", "-", "--arch", "sm_90", "-o", "-"});
+  command.input = kSaxpy;
+  return command;
+}
+
+int CountOf(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+TEST(OwnDaemon, ThirtyTwoProcessesStartOneDaemonAndCauseOneCompile) {
+  const OwnDaemon daemon;
+  std::vector<std::unique_ptr<Process>> clients(32);
+  for (auto& client : clients) client = std::make_unique<Process>(CompileSaxpy(daemon));
+  const std::string cubin = Directly(Text(kSaxpy)).cubin;
+  for (auto& client : clients) {
+    const Finished finished = client->Wait();
+    EXPECT_TRUE(finished.code == 0 && finished.out == cubin) << finished.err;
+  }
+  EXPECT_EQ(daemon.stats().compiles(), 1U);
+  EXPECT_EQ(CountOf(Contents(daemon.cache_folder() + "/daemon.log"), " is ready"), 1);
+}
+
+TEST(OwnDaemon, IsFreeOfItsFirstCallerAndPrivate) {
+  const OwnDaemon daemon;
+  const TempFolder folder;
+  // $(...) returns only when every holder of its pipe has let go.
+  const Finished first =
+      Execute({{"sh", "-c", "x=$(LD_PRELOAD=libm.so.6 taskset -c 0 \"$0\" stats 2>&1 7>&1)",
+                CubindProgram()},
+               daemon.environment(),
+               folder.path()});
+  ASSERT_EQ(first.code, 0) << first;
+  const std::string proc = absl::StrCat("/proc/", daemon.id());
+  EXPECT_EQ(fs::read_symlink(proc + "/cwd"), "/");
+  EXPECT_THAT(Contents(proc + "/environ"), Not(HasSubstr("LD_PRELOAD")));
+  EXPECT_NE(getsid(daemon.id()), getsid(0));
+  cpu_set_t ours;
+  cpu_set_t daemons;
+  sched_getaffinity(0, sizeof ours, &ours);
+  sched_getaffinity(daemon.id(), sizeof daemons, &daemons);
+  EXPECT_GE(CPU_COUNT(&daemons), CPU_COUNT(&ours));
+  EXPECT_EQ(fs::status(daemon.cache_folder() + "/run").permissions(), fs::perms::owner_all);
+}
+
+TEST(OwnDaemon, ComesBackAfterAKillAStopOrTheLossOfItsFolder) {
+  const OwnDaemon daemon;
+  daemon.Export();
+  Connection client({});
+  ASSERT_EQ(Build(client, For(Text(kSaxpy))).origin(), v1::ORIGIN_COMPILED);
+  kill(daemon.id(), SIGKILL);
+  EXPECT_EQ(Build(client, For(Text(kSaxpy))).origin(), v1::ORIGIN_CACHE);
+  EXPECT_EQ(Execute(daemon.Client({"stop"})).out, "Stopped.\n");
+  EXPECT_EQ(Execute(daemon.Client({"stop"})).out, "No daemon is running.\n");
+  EXPECT_EQ(Build(client, For(Text(kSaxpy))).origin(), v1::ORIGIN_CACHE);
+
+  const pid_t old = daemon.id();
+  fs::remove_all(daemon.cache_folder());
+  EXPECT_EQ(Execute(CompileSaxpy(daemon)).code, 0);
+  EXPECT_TRUE(Build(client, For(Text(kSaxpy))).succeeded());
+  EXPECT_TRUE(Eventually([&] { return ChildrenOf(old).empty(); }));
+  EXPECT_EQ(Execute(CompileSaxpy(daemon)).code, 0);
+  EXPECT_GE(daemon.stats().hits(), 1U);
+}
+
+TEST(OwnDaemon, ExitsWhenIdle) {
+  const OwnDaemon daemon(Variables{{"CUBIND_IDLE_TIMEOUT", "1s"}});
+  ASSERT_EQ(Execute(CompileSaxpy(daemon)).code, 0);
+  EXPECT_TRUE(Eventually([&] {
+    return absl::StrContains(Contents(daemon.cache_folder() + "/daemon.log"), "stopping");
+  }));
+}
+
+TEST(OwnDaemon, WorksInAFolderWhoseNameFitsNoSocket) {
+  const TempFolder root;
+  const OwnDaemon daemon(
+      Variables{{"CUBIND_CACHE_DIR", root / ("é %41 #?" + std::string(150, 'x'))}});
+  EXPECT_EQ(Execute(CompileSaxpy(daemon)).code, 0);
+  EXPECT_EQ(daemon.stats().compiles(), 1U);
+}
+
+TEST(OwnDaemon, UsesALocalFolderWhenTheHomeCannotHoldOne) {
+  const TempFolder root;
+  const OwnDaemon daemon({{"CUBIND_CACHE_DIR", ""},
+                          {"XDG_CACHE_HOME", ""},
+                          {"HOME", root.Write("a file", "")},
+                          {"TMPDIR", root.path()}});
+  EXPECT_THAT(Execute(daemon.Client({"doctor"})).out, HasSubstr(root / "cubind-"));
+}
+
+TEST(OwnDaemon, ObeysVariablesExceptThoseAboutListening) {
+  const OwnDaemon daemon({{"CUBIND_CACHE_SIZE", "64MiB"}, {"CUBIND_LISTEN", "nonsense"}});
+  ASSERT_EQ(Execute(CompileSaxpy(daemon)).code, 0);
+  EXPECT_EQ(daemon.stats().size_limit_bytes(), 64U << 20);
+
+  const Finished refused =
+      Execute(CompileSaxpy(OwnDaemon(Variables{{"CUBIND_CACHE_SIZE", "lots"}})));
+  EXPECT_EQ(refused.code, 2);
+  EXPECT_THAT(refused.err, HasSubstr("CUBIND_CACHE_SIZE"));
+}
+
+}  // namespace
+}  // namespace cubind::test

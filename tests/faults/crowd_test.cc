@@ -1,0 +1,143 @@
+#include <filesystem>
+#include <latch>
+#include <random>
+#include <thread>
+
+#include "absl/synchronization/notification.h"
+#include "absl/time/clock.h"
+#include "client/transport.h"
+#include "tests/support/builds.h"
+
+namespace cubind::test {
+namespace {
+
+// Starts a build, and at the server's first question waits, then hangs up.
+class Quitter : public Responder {
+ public:
+  explicit Quitter(const absl::Notification& leave) : leave_(leave) {}
+
+  void Run(const TestDaemon& daemon, int number) {
+    v1::BuildRequest request;
+    v1::Source& source = *request.mutable_compile()->mutable_source();
+    source.set_name("k.cu");
+    // Either the upload or the job is left waiting.
+    const std::string text = absl::StrCat("#include \"/", number, ".h\"");
+    if (number % 16 < 8) source.mutable_text()->set_data(text);
+    source.mutable_text()->set_digest(Digest::Of(text).bytes());
+    request.mutable_compile()->add_targets("sm_90");
+    const auto transport = Transport::Open(*Address::Parse(daemon.address()), {}).value();
+    EXPECT_FALSE(transport->Build(request, *this).ok());
+  }
+
+ private:
+  absl::StatusOr<v1::Observations> Observe(const v1::FileQuestion& /*question*/) override {
+    return Quit();
+  }
+  absl::StatusOr<Blob> Fetch(absl::string_view /*digest*/) override { return Quit(); }
+  absl::Status Quit() {
+    leave_.WaitForNotification();
+    return absl::AbortedError("gone");
+  }
+
+  const absl::Notification& leave_;
+};
+
+struct Footprint {
+  uint64_t memory_kib = 0;
+  size_t descriptors = 0;
+  size_t workers = 0;
+};
+
+Footprint FootprintOf(const TestDaemon& daemon) {
+  const std::string proc = absl::StrCat("/proc/", daemon.id());
+  const std::string status = Contents(proc + "/status");
+  Footprint footprint{.workers = daemon.workers().size()};
+  footprint.memory_kib = std::stoull(status.substr(status.find("RssAnon:") + 8));
+  // The database's files come and go with its compactions.
+  for (const auto& entry : std::filesystem::directory_iterator(proc + "/fd")) {
+    std::error_code ignored;
+    if (std::filesystem::read_symlink(entry, ignored).extension() != ".sst")
+      ++footprint.descriptors;
+  }
+  return footprint;
+}
+
+bool IsIdle(const TestDaemon& daemon) {
+  const v1::Stats stats = daemon.stats();
+  return stats.running_jobs() + stats.queued_jobs() == 0;
+}
+
+TEST(Crowd, OfManyClientsThoseWhoStallOrVanishHarmNoOther) {
+  constexpr int kClients = 256;
+  const TestDaemon daemon({"--job-timeout", "5s", "--workers", "4"});
+  const size_t descriptors = FootprintOf(daemon).descriptors;
+  Words expected(12);
+  for (size_t i = 0; i < expected.size(); ++i)
+    expected[i] = Directly(Text(Storing(absl::StrCat(i)))).cubin;
+
+  absl::Notification at_once;
+  at_once.Notify();
+  absl::Notification at_the_end;
+  std::latch served(kClients - kClients / 8);
+  std::vector<std::jthread> clients(kClients);
+  for (int i = 0; i < kClients; ++i) {
+    clients[i] = std::jthread([&, i] {
+      if (i % 8 == 0) return Quitter(i < 64 ? at_the_end : at_once).Run(daemon, i);
+      if (i % 32 == 1) {
+        Command command = daemon.Client({"compile", "-", "--arch", "90"});
+        command.input = SlowMacros(50);
+        const uint64_t calls = daemon.stats().round_trips();
+        const Process vanishing(command);
+        Eventually([&] { return daemon.stats().round_trips() > calls + 20; }, absl::Seconds(2));
+      } else {
+        const auto results =
+            Connection(daemon.settings()).Build(For(Text(Storing(absl::StrCat(i % 12)))));
+        EXPECT_TRUE(results.ok() && results->at(0).output().data() == expected[i % 12])
+            << results.status();
+      }
+      served.count_down();
+    });
+  }
+  served.wait();
+  at_the_end.Notify();
+  clients.clear();
+  EXPECT_TRUE(Eventually(
+      [&] { return IsIdle(daemon) && FootprintOf(daemon).descriptors <= descriptors + 4; }));
+}
+
+TEST(Crowd, ASoakLeavesMemoryDescriptorsAndProcessesFlat) {
+  const absl::Duration quarter = absl::Seconds(Times(3, 300));
+  const TestDaemon daemon({"--cache-size", "8MiB"});
+  const TempFolder root;
+  absl::Notification at_once;
+  at_once.Notify();
+  std::mt19937 random(1);
+  int requests = 0;
+  std::vector<Footprint> footprints;
+  while (footprints.size() < 4) {
+    for (const absl::Time end = absl::Now() + quarter; absl::Now() < end; ++requests) {
+      Connection client(daemon.settings());
+      root.Write("n.h", absl::StrCat("#define N ", random() % 8, "\n"));
+      const uint32_t kind = random() % 32;
+      const std::string body = kind == 0 ? absl::StrCat(random()) : kind == 1 ? "oops" : "N";
+      const SourceSpec source = Text("#include \"n.h\"\n" + Storing(body), {}, root / "k.cu");
+      if (kind == 2) Quitter(at_once).Run(daemon, requests);
+      const v1::Result result =
+          Build(client, kind % 4 == 0 ? For(LinkSpec{{{"", source}}}) : For(source));
+      ASSERT_EQ(result.succeeded(), kind != 1) << result.log();
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    ASSERT_TRUE(Eventually([&] { return IsIdle(daemon); }));
+    const Footprint& now = footprints.emplace_back(FootprintOf(daemon));
+    std::cout << requests << " requests: " << now.memory_kib << " KiB, " << now.descriptors
+              << " descriptors, " << now.workers << " workers" << std::endl;
+  }
+  EXPECT_LE(footprints[3].workers, 2U);
+  EXPECT_LE(footprints[3].descriptors, footprints[0].descriptors + 4);
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+  EXPECT_LE(footprints[3].memory_kib, footprints[1].memory_kib + 8 * 1024);
+#endif
+}
+
+}  // namespace
+}  // namespace cubind::test
