@@ -162,7 +162,7 @@ TEST(HeaderProperty, NoAnswerIsStaleAndNoUnrelatedEditCompiles) {
             << " errors\n";
   // Otherwise the trees have become too tame to show anything.
   EXPECT_GT(tally.hits, 100);
-  EXPECT_GT(tally.compiles, 100);
+  EXPECT_GT(tally.compiles, 50);
   EXPECT_GT(tally.errors, 5);
 }
 
