@@ -43,6 +43,8 @@ class Connection::Impl {
  public:
   explicit Impl(Settings settings) : settings_(std::move(settings)) {}
 
+  const Settings& settings() const { return settings_; }
+
   bool uses_own_daemon() const {
     return settings_.server.empty() || absl::GetCurrentTimeNanos() < fallen_back_until_ns_;
   }
@@ -171,13 +173,16 @@ absl::StatusOr<v1::ClearResponse> Connection::Clear() {
 }
 
 absl::StatusOr<bool> Connection::Stop() {
-  const auto stop = [](Transport& transport) -> absl::Status {
-    CUBIND_ASSIGN_OR_RETURN(const v1::Description daemon, transport.Describe());
-    CUBIND_RETURN_IF_ERROR(transport.Stop());
-    if (transport.endpoint().address.IsLocal()) AwaitExit(daemon);
-    return absl::OkStatus();
+  v1::Description daemon;
+  bool is_local = false;
+  const auto stop = [&](Transport& transport) -> absl::Status {
+    CUBIND_ASSIGN_OR_RETURN(daemon, transport.Describe());
+    is_local = transport.endpoint().address.IsLocal();
+    return transport.Stop();
   };
-  const absl::Status status = impl_->Call(stop, /*start_daemon=*/false);
+  // On a connection of its own, closed before the wait: the daemon waits for those that are open.
+  const absl::Status status = Impl(impl_->settings()).Call(stop, /*start_daemon=*/false);
+  if (status.ok() && is_local) AwaitExit(daemon);
   if (status.ok() || absl::IsNotFound(status)) return status.ok();
   return status;
 }

@@ -33,7 +33,8 @@ class Connection {
   absl::Status Warm(const v1::WarmRequest& request,
                     const std::function<void(const v1::WarmProgress&)>& report);
   absl::StatusOr<v1::ClearResponse> Clear();
-  // Returns once the server is gone. Returns false if the user's own daemon was not running.
+  // Returns once the server is gone, if it is on this machine. Returns false if the user's own
+  // daemon was not running.
   absl::StatusOr<bool> Stop();
 
  private:

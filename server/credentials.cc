@@ -10,8 +10,10 @@
 #include <grpc/credentials.h>
 #endif
 
+#include <array>
 #include <type_traits>
 
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
 
