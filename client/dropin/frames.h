@@ -40,6 +40,7 @@ struct Request {
     kAssemble,  // Whether nvJitLink would accept the one PTX in `items`.
     kCompare,   // `items` are what was served and what the program's library made.
     kPassed,    // The shim passed a call through. `text` says why.
+    kWake,      // The program uses CUDA, and may soon compile.
     kFinish,    // The program is ending: print the summary.
     kLast = kFinish,
   };

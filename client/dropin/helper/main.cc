@@ -80,6 +80,9 @@ Reply Helper::Answer(Request request, int socket) {
     case Request::Kind::kPassed:
       summary_.CountPassed(request.text);
       return {};
+    case Request::Kind::kWake:
+      service_.Wake();
+      return {};
     case Request::Kind::kFinish:
       summary_.Finish();
       return {};

@@ -20,6 +20,10 @@ bool IsOutage(const absl::Status& status) {
 
 }  // namespace
 
+void Service::Wake() {
+  if (!is_awake_.exchange(true)) connection_.GetStats().IgnoreError();
+}
+
 absl::StatusOr<v1::Result> Service::Build(const std::shared_ptr<const Job>& job,
                                           const std::function<void()>& on_wait) {
   const absl::Time start = absl::Now();

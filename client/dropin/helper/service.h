@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -25,6 +26,9 @@ class Service {
  public:
   explicit Service(Settings settings) : connection_(std::move(settings)) {}
 
+  // Connects, and starts the user's daemon, before a job has to wait for that.
+  void Wake();
+
   // Builds with the job's own library. Calls `on_wait` twice a second meanwhile.
   absl::StatusOr<v1::Result> Build(const std::shared_ptr<const Job>& job,
                                    const std::function<void()>& on_wait);
@@ -40,6 +44,7 @@ class Service {
   void CheckPulse(absl::Time waiting_since) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Connection connection_;
+  std::atomic<bool> is_awake_ = false;
 
   absl::Mutex mutex_;
   // Why the server has been given up, or OK.

@@ -163,6 +163,13 @@ Reply AskHelper(Request request, const Library& library) {
   return Exchange(request).value_or(Reply());
 }
 
+void WakeHelper() {
+  static constinit std::atomic<bool> is_awake = false;
+  if (is_awake.exchange(true)) return;
+  const Channel channel;
+  if (channel.is_open()) SendFrame(channel.get(), Encode(Request{.kind = Request::Kind::kWake}), 0);
+}
+
 void ReportPassed(std::string_view reason) {
   if (ThisRun().summary_process == 0) return;
   Exchange({.kind = Request::Kind::kPassed, .text = std::string(reason)});

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <tuple>
 
+#include "client/dropin/shim/helper_channel.h"
 #include "client/dropin/shim/hook.h"
 #include "client/dropin/shim/shared_table.h"
 
@@ -120,6 +121,10 @@ extern "C" DlsymOutcome CubindDecideDlsym(void* handle, const char* name, const 
   const bool is_ours =
       name != nullptr && (StartsWith(name, "nvrtc") || StartsWith(name, "nvJitLink") ||
                           StartsWith(name, "__nvJitLink"));
+  // Setting the GPU up takes longer than starting the daemon, so the one can hide the other.
+  if (name != nullptr && (StartsWith(name, "cuInit") || StartsWith(name, "cuGetProcAddress"))) {
+    WakeHelper();
+  }
   void* function = is_ours ? FindRequestedFunction(handle, name, caller) : nullptr;
   void* thunk = function == nullptr ? nullptr : ThunkFor(function, name);
   if (thunk != nullptr) dlerror();
