@@ -4,6 +4,7 @@
 #include <link.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <vector>
 
 #include "absl/strings/str_split.h"
@@ -21,7 +22,11 @@ std::optional<std::string> OwnFile() {
   const bool is_library = dladdr1(reinterpret_cast<void*>(&OwnFile), &info,
                                   reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) != 0 &&
                           map->l_name[0] != '\0';
-  return RealPath(is_library ? map->l_name : "/proc/self/exe");
+  if (is_library) return RealPath(map->l_name);
+  // An upgrade replaces the file under a running daemon. The link still names its folder.
+  std::error_code error;
+  std::string program = std::filesystem::read_symlink("/proc/self/exe", error);
+  return error ? std::nullopt : std::optional(std::move(program));
 }
 
 }  // namespace

@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import TypeVar
 
 PROGRAMS = ["cupy", "torch", "numba", "cuda_core"]
+PARTS = [*PROGRAMS, "attention", "ranks", "idle"]
 RANKS = 8
 # These would take a framework's cache out of the home folder, or cubind to another server.
 UNSET = (
@@ -157,6 +158,28 @@ def ranks(options: argparse.Namespace) -> str:
         )
 
 
+def idle(options: argparse.Namespace) -> str:
+    """What `cubind run` adds to programs that never compile."""
+    programs = {
+        "python -c pass": [sys.executable, "-c", "pass"],
+        "a shell that starts 200 processes": ["sh", "-c", "for i in $(seq 200); do /bin/true; done"],
+    }
+    lines = []
+    with new_bench(options.cubind) as bench:
+
+        def milliseconds(command: list[str]) -> float:
+            start = time.perf_counter()
+            bench.call(command, bench.folder)
+            return (time.perf_counter() - start) * 1000
+
+        for name, command in programs.items():
+            served = [options.cubind, "run", "--", *command]
+            pairs = [(milliseconds(command), milliseconds(served)) for _ in range(11)]
+            plain, under = (statistics.median(times) for times in zip(*pairs))
+            lines.append(f"{name}: plain {plain:.0f} ms, cubind {under:.0f} ms")
+    return "\n".join(lines)
+
+
 def verify(options: argparse.Namespace, program: str) -> str:
     """It comes first, so that no timed run is the one that reads the libraries from the disk."""
     with new_bench(options.cubind) as bench:
@@ -170,11 +193,11 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=2, help="warm runs after each cold one")
     parser.add_argument("--keep", type=Path, help="a folder to copy each filled cache into")
     parser.add_argument(
-        "--only", nargs="+", choices=[*PROGRAMS, "ranks", "attention"], help="the parts to run"
+        "--only", nargs="+", choices=PARTS, help="the parts to run"
     )
     options = parser.parse_args()
     options.cubind = os.path.abspath(shutil.which(options.cubind) or options.cubind)
-    parts = options.only or [*PROGRAMS, "ranks", "attention"]
+    parts = options.only or PARTS
     programs = [program for program in PROGRAMS if program in parts]
 
     failures: list[RuntimeError] = []
@@ -187,9 +210,10 @@ def main() -> None:
             print(failure, file=sys.stderr, flush=True)
 
     stages = [
-        [partial(verify, options, part) for part in parts if part != "ranks"],
+        [partial(verify, options, part) for part in parts if part not in ("ranks", "idle")],
         [partial(compare, options, program) for program in programs],
         [partial(ranks, options)] * ("ranks" in parts),
+        [partial(idle, options)] * ("idle" in parts),
     ]
     for stage in filter(None, stages):
         together([partial(report, part) for part in stage])

@@ -32,6 +32,12 @@ struct Output {
   }
 
   std::string Data() const { return bytes.substr(0, bytes.size() - 1); }
+  // Newer releases of nvJitLink log the size of LTO-IR, which holds paths.
+  std::string TextWithoutSizes() const {
+    std::string text = Text();
+    const size_t size = text.find("Container created (");
+    return size == std::string::npos ? text : text.erase(size, text.find(')', size) - size);
+  }
   std::string Text() const { return std::to_string(status) + " [" + bytes + "]"; }
   std::string Hash() const {
     return std::to_string(status) + "/" + std::to_string(bytes.size() - 1) + "/" +
@@ -213,7 +219,8 @@ void Link(const CompilerApi& api, const std::string& what, Options options,
   }
   outcome +=
       " errors " + Output(api.nvJitLinkGetErrorLogSize, api.nvJitLinkGetErrorLog, link).Text();
-  outcome += " info " + Output(api.nvJitLinkGetInfoLogSize, api.nvJitLinkGetInfoLog, link).Text();
+  outcome += " info " +
+             Output(api.nvJitLinkGetInfoLogSize, api.nvJitLinkGetInfoLog, link).TextWithoutSizes();
   Print(what, outcome + " destroy " + std::to_string(api.nvJitLinkDestroy(&link)));
 }
 

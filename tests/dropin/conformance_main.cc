@@ -142,6 +142,7 @@ int main(int argc, char** argv) {
       {"nvrtc", ExerciseNvrtc},
       {"nvjitlink", ExerciseNvJitLink},
       {"one", [](const CompilerApi& api) { std::cout << Kernel(api, 1); }},
+      {"driver", [](const CompilerApi&) { dlsym(RTLD_DEFAULT, "cuInit"); }},
       {"threads", Threads},
       {"fork", Fork},
       {"name-in-code", NameInCode},

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/cache_folder.h"
 #include "base/library_identity.h"
 #include "server/toolchain_layout.h"
 #include "tests/support/daemon.h"
@@ -282,6 +283,35 @@ TEST_F(DropIn, AChildThatOutlivesTheProgramIsStillServed) {
 TEST_F(DropIn, AProgramThatNeverCompilesStartsNoDaemon) {
   EXPECT_THAT(Execute(Run({"true"})).err, StartsWith("cubind: caught nothing"));
   EXPECT_FALSE(std::filesystem::exists(daemon_.cache_folder()));
+}
+
+TEST_F(DropIn, TheDaemonStartsOnceTheProgramLooksForTheDriver) {
+  const Process run(Run({"sh", "-c", Quoted(Scenario("driver")) + "; exec sleep 600"}, {}));
+  EXPECT_TRUE(
+      Eventually([&] { return std::filesystem::exists(PrivateSocketOf(daemon_.cache_folder())); }));
+}
+
+TEST_F(DropIn, AnInstallationWithASpaceInItsPathWorksAlsoAfterAnUpgrade) {
+  const std::filesystem::path built = std::filesystem::path(CubindProgram()).parent_path() / "..";
+  const std::filesystem::path installed = folder_ / "my tools";
+  const auto install = [&] {
+    std::filesystem::remove_all(installed);
+    for (const char* part : {"bin", "lib/cubind", "libexec/cubind"}) {
+      std::filesystem::create_directories(installed / part);
+      std::filesystem::copy(built / part, installed / part);
+    }
+  };
+  const auto from_there = [&](Command command) {
+    command.words.front() = installed / "bin/cubind";
+    return command;
+  };
+  install();
+  ASSERT_EQ(Execute(from_there(daemon_.Client({"stats"}))).code, 0);
+  install();
+  // With another toolkit, the running daemon has to find its worker program again.
+  const std::string toolkit = Cuda12Toolkit().empty() ? Toolkit() : Cuda12Toolkit();
+  const Words program = Scenario("one", {LibrariesOf(LayoutOf(toolkit))});
+  EXPECT_THAT(ExpectSame(program, from_there(Run(program))), HasSubstr(" 1 compile,"));
 }
 
 TEST_F(DropIn, AnEarlierPreloadStays) {

@@ -16,6 +16,8 @@ constexpr size_t kState = 0;
 constexpr size_t kThreadCount = 17;
 constexpr size_t kStartTime = 19;
 
+constexpr size_t kSweepPeriod = 4096;
+
 // Nothing if the process has ended; "" if it runs but /proc does not show it.
 std::optional<std::string> StartTimeOf(pid_t process) {
   const absl::StatusOr<std::string> stat = ReadFile(absl::StrCat("/proc/", process, "/stat"));
@@ -34,6 +36,11 @@ std::optional<std::string> StartTimeOf(pid_t process) {
 
 void ProcessWatch::Add(pid_t process) {
   if (process <= 0) return;  // It is in a PID namespace that this process cannot see into.
+  // AnyRuns stops at the first that runs, and a script can start millions beside it.
+  if (++added_ % kSweepPeriod == 0) {
+    std::erase_if(processes_,
+                  [](const auto& known) { return StartTimeOf(known.first) != known.second; });
+  }
   if (auto start = StartTimeOf(process)) processes_[process] = *std::move(start);
 }
 

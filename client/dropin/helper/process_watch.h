@@ -16,6 +16,7 @@ class ProcessWatch {
  private:
   // With the start time of each, since ids are used again.
   std::map<pid_t, std::string> processes_;
+  size_t added_ = 0;
 };
 
 }  // namespace cubind::dropin
