@@ -162,7 +162,11 @@ def idle(options: argparse.Namespace) -> str:
     """What `cubind run` adds to programs that never compile."""
     programs = {
         "python -c pass": [sys.executable, "-c", "pass"],
-        "a shell that starts 200 processes": ["sh", "-c", "for i in $(seq 200); do /bin/true; done"],
+        "a shell that starts 200 processes": [
+            "sh",
+            "-c",
+            "for i in $(seq 200); do /bin/true; done",
+        ],
     }
     lines = []
     with new_bench(options.cubind) as bench:
@@ -192,9 +196,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="cold runs of each program")
     parser.add_argument("--repeats", type=int, default=2, help="warm runs after each cold one")
     parser.add_argument("--keep", type=Path, help="a folder to copy each filled cache into")
-    parser.add_argument(
-        "--only", nargs="+", choices=PARTS, help="the parts to run"
-    )
+    parser.add_argument("--only", nargs="+", choices=PARTS, help="the parts to run")
     options = parser.parse_args()
     options.cubind = os.path.abspath(shutil.which(options.cubind) or options.cubind)
     parts = options.only or PARTS

@@ -4,6 +4,9 @@ Exits non-zero on a mismatch. Numba's own disk cache is $NUMBA_CACHE_DIR; it is
 opt-in (cache=True), so the kernel that links CUDA C++ is left without it.
 """
 
+# Numba's decorators have no types.
+# mypy: allow-untyped-decorators
+
 import math
 import warnings
 from typing import Any

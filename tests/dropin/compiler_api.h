@@ -4,6 +4,7 @@
 #include <nvrtc.h>
 
 // The functions that the conformance program calls, however they were found.
+// clang-format off
 #define CUBIND_COMPILER_FUNCTIONS(X)                                                             \
   X(nvrtcVersion) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcCompileProgram)            \
   X(nvrtcAddNameExpression) X(nvrtcGetLoweredName) X(nvrtcGetPTXSize) X(nvrtcGetPTX)             \
@@ -13,6 +14,7 @@
   X(nvJitLinkComplete) X(nvJitLinkGetLinkedCubinSize) X(nvJitLinkGetLinkedCubin)                 \
   X(nvJitLinkGetLinkedPtxSize) X(nvJitLinkGetLinkedPtx) X(nvJitLinkGetErrorLogSize)              \
   X(nvJitLinkGetErrorLog) X(nvJitLinkGetInfoLogSize) X(nvJitLinkGetInfoLog)
+// clang-format on
 
 struct CompilerApi {
 #define CUBIND_DECLARE(name) decltype(&::name) name = nullptr;

@@ -133,16 +133,12 @@ void Loader(const CompilerApi& /*unused*/) {
   std::cout << (dlsym(RTLD_NEXT, "dlsym") == dlsym(RTLD_DEFAULT, "dlsym")) << '\n';
 }
 
-}  // namespace
-}  // namespace conformance
-
-int main(int argc, char** argv) {
-  using namespace conformance;
+int Main(int argc, char** argv) {
   const std::map<std::string, void (*)(const CompilerApi&)> scenarios = {
       {"nvrtc", ExerciseNvrtc},
       {"nvjitlink", ExerciseNvJitLink},
       {"one", [](const CompilerApi& api) { std::cout << Kernel(api, 1); }},
-      {"driver", [](const CompilerApi&) { dlsym(RTLD_DEFAULT, "cuInit"); }},
+      {"driver", [](const CompilerApi&) { std::cout << dlsym(RTLD_DEFAULT, "cuInit"); }},
       {"threads", Threads},
       {"fork", Fork},
       {"name-in-code", NameInCode},
@@ -153,4 +149,10 @@ int main(int argc, char** argv) {
   std::vector<CompilerApi> apis;
   for (int i = 2; i < argc; ++i) apis.push_back(Load(argv[i]));
   for (const CompilerApi& api : apis) scenarios.at(argv[1])(api);
+  return 0;
 }
+
+}  // namespace
+}  // namespace conformance
+
+int main(int argc, char** argv) { return conformance::Main(argc, argv); }

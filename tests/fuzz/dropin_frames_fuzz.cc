@@ -7,8 +7,11 @@
 #include "client/dropin/frames.h"
 #include "client/dropin/helper/same_code.h"
 
+using cubind::dropin::DecodeReply;
+using cubind::dropin::DecodeRequest;
+using cubind::dropin::SameCode;
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace cubind::dropin;
   const std::string_view frame(reinterpret_cast<const char*>(data), size);
   // A message has one encoding.
   if (const auto request = DecodeRequest(frame); request && Encode(*request) != frame) std::abort();

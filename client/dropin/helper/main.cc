@@ -124,11 +124,7 @@ absl::StatusOr<Reply> Helper::Serve(Request request, int socket) {
   return reply;
 }
 
-}  // namespace
-}  // namespace cubind::dropin
-
-int main(int argc, char** argv) {
-  using namespace cubind::dropin;
+int Main(int argc, char** argv) {
   pid_t program = 0;
   if (argc != 3 || !absl::SimpleAtoi(argv[1], &program) ||
       fcntl(kListenerFd, F_SETFD, FD_CLOEXEC) != 0) {
@@ -137,8 +133,13 @@ int main(int argc, char** argv) {
   }
   std::signal(SIGPIPE, SIG_IGN);
   const bool has_output = fcntl(kSummaryFd, F_SETFD, FD_CLOEXEC) == 0;
-  Helper helper(cubind::UniqueFd(has_output ? kSummaryFd : -1),
+  Helper helper(UniqueFd(has_output ? kSummaryFd : -1),
                 absl::string_view(argv[2]) == kVerifyArgument);
   helper.Listen(kListenerFd, program);
   _exit(0);  // Threads may still be waiting for a server that hangs.
 }
+
+}  // namespace
+}  // namespace cubind::dropin
+
+int main(int argc, char** argv) { return cubind::dropin::Main(argc, argv); }
