@@ -152,7 +152,7 @@ def ranks(options: argparse.Namespace) -> str:
         plain = together([partial(start, bench.fresh_home())] * RANKS)
         served = together([partial(start, bench.fresh_home(), "--summary")] * RANKS)
         return (
-            f"{RANKS} CuPy ranks with one home folder: plain {max(r.seconds for r in plain):.2f} s, "
+            f"{RANKS} CuPy ranks, one home folder: plain {max(r.seconds for r in plain):.2f} s, "
             f"cubind {max(r.seconds for r in served):.2f} s, {bench.jobs()} compiles\n"
             + "\n".join(f"  {rank.summary}" for rank in served)
         )

@@ -45,7 +45,8 @@ def complex_functions() -> None:
 
 def user_jiterator() -> None:
     blend = jiterator._create_jit_fn(
-        "template <typename T> T blend(T x, T y, T alpha) { return alpha * x + (T(1) - alpha) * y; }",
+        "template <typename T> T blend(T x, T y, T alpha) "
+        "{ return alpha * x + (T(1) - alpha) * y; }",
         alpha=0.5,
     )
     for dtype in (torch.float32, torch.float64):
