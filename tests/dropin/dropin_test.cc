@@ -178,6 +178,14 @@ TEST_F(DropIn, AServerThatIsDownChangesNoResult) {
               HasSubstr("24 passed through"));
 }
 
+TEST_F(DropIn, WithAFallbackTheUsersDaemonStandsInForIt) {
+  const Words flags = {"--summary", "--fallback", "local", "--server", "unix:" + folder_ / "none"};
+  // Where there is one, a build that the daemon does not have until it is given its path.
+  const std::string toolkit = Cuda12Toolkit().empty() ? Toolkit() : Cuda12Toolkit();
+  const Words program = Scenario("one", {LibrariesOf(LayoutOf(toolkit))});
+  EXPECT_THAT(ExpectSame(program, Run(program, flags)), HasSubstr(" 1 compile,"));
+}
+
 TEST_F(DropIn, AServerKilledOrHungInMidRunChangesNoResult) {
   for (const int signal : {SIGKILL, SIGSTOP}) {
     TestDaemon server;

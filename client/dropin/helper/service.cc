@@ -71,7 +71,8 @@ void Service::CheckPulse(absl::Time waiting_since) {
     outage_ = absl::UnavailableError("the server does not answer");
   } else if (!std::exchange(is_checking_pulse_, true)) {
     std::thread([this] {
-      const bool answered = !IsOutage(connection_.GetStats().status());
+      Connection& in_use = connection_.uses_own_daemon() ? own_daemon_ : connection_;
+      const bool answered = !IsOutage(in_use.GetStats().status());
       const absl::MutexLock lock(&mutex_);
       is_checking_pulse_ = false;
       if (answered) last_sign_of_life_ = absl::Now();

@@ -44,6 +44,8 @@ class Service {
   void CheckPulse(absl::Time waiting_since) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Connection connection_;
+  // For the pulse of the user's daemon: after a fallback, only jobs go there on `connection_`.
+  Connection own_daemon_{Settings()};
   std::atomic<bool> is_awake_ = false;
 
   absl::Mutex mutex_;
