@@ -68,7 +68,7 @@ int main() {
     const cubind::Client client;
     const std::vector<int> tiles = {8, 16, 32, 64};
     std::vector<cubind::Source> sources(tiles.size(), cubind::Source("transpose.cu", kTranspose));
-    for (size_t i = 0; i < tiles.size(); ++i) sources[i].Define("TILE", std::to_string(tiles[i]));
+    for (size_t i = 0; i < tiles.size(); ++i) sources[i].Define("TILE", tiles[i]);
     if (cubind::HasGpu()) return Tune(client, tiles, sources);
 
     for (const auto& cubin : client.CompileBatch(sources, example::Target())) cubin.Get();

@@ -37,7 +37,7 @@ int main() {
         .NameExpression("power<int>");
     ShowError(client, source);
 
-    source.Define("EXPONENT", "3");
+    source.Define("EXPONENT", 3);
     const cubind::Binary ptx = client.Compile(source, example::Target(), cubind::Format::kPtx);
     std::printf("With it, power<int> is %s:\n%s\n", ptx.lowered_names().at("power<int>").c_str(),
                 ptx.data().c_str());

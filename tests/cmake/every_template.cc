@@ -10,7 +10,7 @@ struct Extent {
 };
 
 int UseEverything(const cubind::Client& client, const cubind::EmbeddedFragment& embedded) {
-  const cubind::Source source("k.cu", "");
+  const cubind::Source source = cubind::Source("k.cu", "").Define("N", 0).Define("B", true);
   const cubind::Module loaded = client.Load(cubind::Link({embedded, source}));
   const auto kernel = loaded.Kernel<float, const float*, Extent>("k");
   kernel.Launch(cubind::LaunchConfig(Extent{1, 2, 3}, {8, 8U}).Cluster(2), 1.0F, nullptr, {});

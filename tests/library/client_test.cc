@@ -83,8 +83,8 @@ TEST_F(ClientTest, ChangingACopyLeavesTheOriginal) {
   const Source original = Storing("A + B").Define("A", "7000").Define("B");
   Source copy = original;
   const Link link({copy});
-  copy.Option("-UB").Define("B", "2");
-  EXPECT_THAT(PtxOf(client, copy), HasSubstr("7002"));
+  copy.Option("-UB").Define("B", 0);
+  EXPECT_THAT(PtxOf(client, copy), HasSubstr("7000"));
   EXPECT_THAT(PtxOf(client, original), HasSubstr("7001"));
   EXPECT_THAT(PtxOf(client, link), HasSubstr("7001"));
 }

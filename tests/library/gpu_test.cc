@@ -125,7 +125,7 @@ TEST_F(GpuTest, AllOfTheSharedMemoryNeedsNoOptIn) {
       extern __shared__ volatile int cells[];
       cells[BYTES / 4 - 1] = 7;
       *out = cells[BYTES / 4 - 1];)")
-                            .Define("BYTES", std::to_string(most));
+                            .Define("BYTES", most);
   const auto kernel = Client().Load(source).Kernel<int*>("k");
   EXPECT_EQ(Stored(kernel, LaunchConfig(1, 1).SharedMemory(most)), 7);
   EXPECT_EQ(kernel.MaxResidentBlocks(1, most), DeviceAttribute(cudaDevAttrMultiProcessorCount));

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "cubind/binary.h"
@@ -28,6 +29,10 @@ class CUBIND_EXPORT Source {
   // Adds one NVRTC option, such as "-std=c++20". Their order is kept.
   Source& Option(std::string option);
   Source& Define(const std::string& name, const std::string& value = "1");
+  template <typename Integer, typename = std::enable_if_t<std::is_integral_v<Integer>>>
+  Source& Define(const std::string& name, Integer value) {
+    return Define(name, std::to_string(value));
+  }
   Source& IncludeFolder(const std::string& path);
   // Adds a header held in memory. It wins over any file of its name.
   Source& Header(std::string name, std::string text);
