@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 
 import grpc
-from cubind.v1 import cubind_pb2, cubind_pb2_grpc  # type: ignore[import-not-found]
+from cubind.v1 import cubind_pb2, cubind_pb2_grpc
 
 
 def file_named_by(variable: str) -> bytes | None:
