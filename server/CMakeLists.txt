@@ -7,6 +7,7 @@ target_link_libraries(cubind_toolchain_layout PUBLIC cubind_base)
 
 # The service without its transport.
 add_library(cubind_service STATIC
+  attempt.cc
   cache_search.cc
   caller.cc
   job_files.cc
@@ -15,8 +16,11 @@ add_library(cubind_service STATIC
   machine.cc
   mailbox.cc
   miss_log.cc
+  pch.cc
+  pch_pool.cc
   peer.cc
   plan.cc
+  prologue.cc
   recipe_diff.cc
   resolver.cc
   results.cc

@@ -49,6 +49,11 @@ void Caller::Hold(const Blob& blob) {
   held_.try_emplace(blob.digest(), blob);
 }
 
+void Caller::DropBlobs() {
+  const absl::MutexLock lock(&mutex_);
+  held_.clear();
+}
+
 absl::Status Caller::UploadMissingBlobs() {
   std::vector<WantedBlob> missing = std::exchange(unchecked_, {});
   absl::flat_hash_set<Digest> seen;

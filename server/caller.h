@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,7 +20,7 @@ namespace cubind {
 
 // The client of one request, as the server knows it: its blobs and files. A job that it started
 // holds on to it, and can go on with what is known after the client has left.
-class Caller {
+class Caller : public std::enable_shared_from_this<Caller> {
  public:
   struct Terms {
     std::string name;            // Whose turn in the queue its jobs take.
@@ -39,6 +40,8 @@ class Caller {
   absl::Status Accept(const v1::Observations& observations);
   // Makes a result available as the input of a later job.
   void Hold(const Blob& blob);
+  // Frees them all, once no job needs them.
+  void DropBlobs();
 
   // Gets every accepted blob that the cache lacks from the client, and stores it.
   absl::Status UploadMissingBlobs();

@@ -37,6 +37,7 @@ struct Config {
   SharedCache shared_cache;
   std::string cache_folder;
   uint64_t cache_size = uint64_t{10} << 30;
+  std::optional<uint64_t> pch_memory;
   uint32_t workers = 0;
   std::vector<std::string> toolchains;
   std::string salt;

@@ -36,6 +36,10 @@ absl::StatusOr<uint32_t> ParseCount(absl::string_view text) {
   return absl::InvalidArgumentError(absl::StrCat("'", text, "' is not a number from 1 to 1000000"));
 }
 
+absl::StatusOr<std::optional<uint64_t>> ParseSizeOrOff(absl::string_view text) {
+  return text == "0" ? uint64_t{0} : ParseByteSize(text);
+}
+
 absl::StatusOr<std::string> ParseText(absl::string_view text) { return std::string(text); }
 
 absl::StatusOr<std::optional<Address>> ParseHttpAddress(absl::string_view text) {
@@ -147,6 +151,9 @@ void AddServiceFlags(FlagSet& flags, Config& config) {
   flags.Add("--cache-dir", "DIR", config.cache_folder, ParseText,
             "Where the cache lives (default: ~/.cache/cubind)");
   flags.AddSize("--cache-size", config.cache_size, "Evict the least recently used beyond this");
+  flags.Add("--pch-memory", "SIZE", config.pch_memory, ParseSizeOrOff,
+            "Memory for precompiled headers, or 0 for none (default: a twelfth of the machine's or "
+            "container's, at most 2GiB)");
   flags.AddCount("--workers", config.workers,
                  "Jobs to run at once (default: as the cores and the container's memory allow)");
   flags.AddList("--toolchain", "DIR", config.toolchains, ParseText, ":,",

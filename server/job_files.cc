@@ -20,14 +20,11 @@ FileState ObserveToolkit(const Toolchain& toolchain, FileObserver& observer,
   return real ? observer.Observe(*real, probe.read()) : FileState();
 }
 
-}  // namespace
-
-bool MentionsClock(absl::string_view text) {
-  return std::ranges::any_of(
-      std::array{"__TIME__", "__DATE__", "__TIMESTAMP__"}, [&](const char* macro) {
-        return memmem(text.data(), text.size(), macro, std::strlen(macro)) != nullptr;
-      });
+bool Mentions(absl::string_view text, absl::string_view word) {
+  return memmem(text.data(), text.size(), word.data(), word.size()) != nullptr;
 }
+
+}  // namespace
 
 Digest ToolkitManifestDigest(Toolchain& toolchain, const v1::ProbeList& list) {
   FileObserver observer(toolchain.header_digests());
@@ -47,8 +44,8 @@ absl::StatusOr<std::vector<absl::string_view>> JobFiles::FetchInputs() {
   if (job_.task.has_link()) return inputs;
 
   const records::Compile& compile = job_.task.compile();
-  uses_clock_ = std::ranges::any_of(job_.task.options(), MentionsClock) ||
-                std::ranges::any_of(compile.name_expressions(), MentionsClock);
+  for (const std::string& option : job_.task.options()) NoteMacros(option);
+  for (const std::string& expression : compile.name_expressions()) NoteMacros(expression);
   CUBIND_ASSIGN_OR_RETURN(inputs.emplace_back(), FetchText(compile.text(), compile.name()));
   for (const records::Header& header : compile.headers()) {
     CUBIND_ASSIGN_OR_RETURN(inputs.emplace_back(), FetchText(header.digest(), header.name()));
@@ -58,10 +55,45 @@ absl::StatusOr<std::vector<absl::string_view>> JobFiles::FetchInputs() {
 
 absl::StatusOr<FileAnswer> JobFiles::Answer(const v1::Probe& probe) {
   const std::string& path = probe.path();
+  const bool is_own_name = path == job_.task.compile().name();
+  if (is_own_name && is_stand_in_) return FileAnswer();
+  CUBIND_ASSIGN_OR_RETURN(const Step step, Look(probe));
+  if (steps_ != nullptr && !is_own_name) steps_->push_back(step);
+  FileAnswer answer{step.kind, step.inode};
+  if (step.digest) {
+    CUBIND_ASSIGN_OR_RETURN(const Blob blob, ContentOf(path, *step.digest));
+    CUBIND_ASSIGN_OR_RETURN(answer.content, AcceptText(blob, path));
+    header_bytes_ += blob.size();
+  }
+  return answer;
+}
+
+JobFiles JobFiles::CopyFor(const Job& job) const {
+  JobFiles copy(job, caller_, limits_);
+  copy.blobs_ = blobs_;
+  copy.bytes_ = bytes_;
+  copy.uses_clock_ = uses_clock_;
+  copy.uses_program_name_ = uses_program_name_;
+  copy.is_stand_in_ = job.task.compile().name() != job_.task.compile().name();
+  return copy;
+}
+
+bool JobFiles::Replay(absl::Span<const Step> steps) {
+  return std::ranges::all_of(steps, [&](const Step& then) {
+    // NVRTC would take the source itself for a header of its name.
+    if (then.probe.path() == job_.task.compile().name()) return false;
+    const absl::StatusOr<Step> now = Look(then.probe);
+    return now.ok() && now->kind == then.kind && now->inode == then.inode &&
+           now->digest == then.digest;
+  });
+}
+
+absl::StatusOr<JobFiles::Step> JobFiles::Look(const v1::Probe& probe) {
+  const std::string& path = probe.path();
   CUBIND_ASSIGN_OR_RETURN(FileState state, Observe(probe));
   if (!probe.read() && state.kind == FileKind::kUnreadable) state.kind = FileKind::kRegular;
   Record(probe, state);
-  if (state.kind == FileKind::kMissing) return FileAnswer();
+  if (state.kind == FileKind::kMissing) return Step{probe};
   if (state.kind == FileKind::kWithheld) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the compile needs ", path,
@@ -72,19 +104,26 @@ absl::StatusOr<FileAnswer> JobFiles::Answer(const v1::Probe& probe) {
     return absl::FailedPreconditionError(
         absl::StrCat(path, " lies too far above its folder to be mapped; use --keep-paths"));
   }
-  FileAnswer answer{state.kind};
-  answer.inode =
+  const uint64_t inode =
       inodes_.try_emplace({IsToolkitPath(path), recorded_[path]->identity()}, inodes_.size() + 1)
           .first->second;
-  if (probe.read() && state.digest) {
-    CUBIND_ASSIGN_OR_RETURN(const Blob blob, ContentOf(path, *state.digest));
-    CUBIND_ASSIGN_OR_RETURN(answer.content, AcceptText(blob, path));
-  }
-  return answer;
+  return Step{probe, state.kind, inode, probe.read() ? state.digest : std::nullopt};
+}
+
+void JobFiles::NoteMacros(absl::string_view text) {
+  uses_clock_ = uses_clock_ || Mentions(text, "__TIME__") || Mentions(text, "__DATE__") ||
+                Mentions(text, "__TIMESTAMP__");
+  uses_program_name_ = uses_program_name_ || Mentions(text, "__BASE_FILE__");
 }
 
 records::Recipe JobFiles::TakeRecipe() {
   if (!ClientFilesMatter()) recipe_.clear_client_files();
+  for (records::Manifest* manifest :
+       {recipe_.mutable_client_files(), recipe_.mutable_toolkit_files()}) {
+    auto& files = *manifest->mutable_files();
+    std::sort(files.pointer_begin(), files.pointer_end(),
+              [](const records::File* a, const records::File* b) { return a->path() < b->path(); });
+  }
   *recipe_.mutable_task() = job_.task;
   return std::move(recipe_);
 }
@@ -93,7 +132,7 @@ absl::StatusOr<absl::string_view> JobFiles::AcceptText(const Blob& blob, absl::s
   // The first is the source itself.
   CUBIND_RETURN_IF_ERROR(CheckCount("files", blobs_.size(), limits_.max_files, "--max-files"));
   const absl::string_view text = blobs_.emplace_back(blob).data();
-  uses_clock_ = uses_clock_ || MentionsClock(text);
+  NoteMacros(text);
   if (job_.task.compile().strict()) return text;
   if (IsUtf16(text))
     return absl::InvalidArgumentError(absl::StrCat(name, " is UTF-16 text; save it as UTF-8"));

@@ -1,6 +1,7 @@
 #include "server/machine.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -42,6 +43,17 @@ std::vector<std::string> ControlGroups() {
   return folders;
 }
 
+std::optional<double> ContainerMemory() {
+  // Version 1 of control groups, then version 2.
+  std::optional<double> least =
+      NumberIn(std::string(kCgroupRoot) + "/memory/memory.limit_in_bytes");
+  for (const std::string& group : ControlGroups()) {
+    const std::optional<double> bytes = NumberIn(group + "/memory.max");
+    if (bytes && (!least || *bytes < *least)) least = bytes;
+  }
+  return least;
+}
+
 }  // namespace
 
 uint32_t DefaultWorkerCount(uint64_t job_memory) {
@@ -50,19 +62,22 @@ uint32_t DefaultWorkerCount(uint64_t job_memory) {
   const auto limit_cores = [&](std::optional<double> quota, std::optional<double> period) {
     if (quota && period) count = std::min(count, std::ceil(*quota / *period));
   };
-  // One process out of memory can end the whole container, so the jobs' limits must add up.
-  const auto limit_memory = [&](std::optional<double> bytes) {
-    if (bytes) count = std::min(count, (*bytes - kDaemonMemory) / static_cast<double>(job_memory));
-  };
   for (const std::string& group : ControlGroups()) {
     limit_cores(NumberIn(group + "/cpu.max", 0), NumberIn(group + "/cpu.max", 1));
-    limit_memory(NumberIn(group + "/memory.max"));
   }
-  // Version 1 of control groups.
   const std::string root = kCgroupRoot;
   limit_cores(NumberIn(root + "/cpu/cpu.cfs_quota_us"), NumberIn(root + "/cpu/cpu.cfs_period_us"));
-  limit_memory(NumberIn(root + "/memory/memory.limit_in_bytes"));
+  // One process out of memory can end the whole container, so the jobs' limits must add up.
+  if (const std::optional<double> bytes = ContainerMemory()) {
+    count = std::min(count, (*bytes - kDaemonMemory) / static_cast<double>(job_memory));
+  }
   return static_cast<uint32_t>(std::max(count, 1.0));
+}
+
+uint64_t DefaultPchMemory() {
+  const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  const double memory = std::min(installed, ContainerMemory().value_or(installed));
+  return std::min(static_cast<uint64_t>(memory / 12), uint64_t{2} << 30);
 }
 
 }  // namespace cubind

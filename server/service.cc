@@ -37,6 +37,8 @@ absl::Status LinkAll(const Plan& plan, absl::Span<const Answer> sources, Caller&
     results.push_back(&result);
   }
   CUBIND_ASSIGN_OR_RETURN(const std::vector<Answer> answers, resolver.Resolve(links));
+  // The response will be one more copy of what may be very large.
+  caller.DropBlobs();
   for (size_t i = 0; i < links.size(); ++i)
     CUBIND_RETURN_IF_ERROR(FillResult(links[i], answers[i], *results[i]));
   return absl::OkStatus();
@@ -62,7 +64,7 @@ Service::Service(Config config, std::unique_ptr<LocalStore> store,
       shared_(std::move(shared)),
       cache_(*store_),
       misses_(cache_),
-      runner_(config_.limits, cache_, counters_, misses_),
+      runner_(config_, cache_, counters_, misses_),
       scheduler_(config_.workers, config_.limits.max_queue) {}
 
 absl::StatusOr<v1::BuildResponse> Service::Build(const v1::BuildRequest& request,

@@ -48,6 +48,7 @@ absl::StatusOr<std::shared_ptr<Toolchain>> Toolchain::Load(const ToolchainLayout
   const worker::Hello& hello = (*parent)->hello();
   v1::ToolchainInfo& info = toolchain->info_;
   toolchain->version_ = hello.version();
+  toolchain->makes_pch_ = hello.makes_pch();
   info.set_version(absl::StrCat(hello.version() / 1000, ".", hello.version() % 1000 / 10));
   info.set_folder(layout.folder);
   *info.mutable_architectures() = hello.architectures();
@@ -127,6 +128,11 @@ void Toolchain::ForkIdleWorkers(size_t count) {
   }
   // The one that ran the trial is the warmest, and goes on top.
   for (; !workers.empty(); workers.pop_back()) ReturnWorker(std::move(workers.back()));
+}
+
+void Toolchain::EndIdleWorkersBeyond(size_t count) {
+  const absl::MutexLock lock(&idle_mutex_);
+  if (idle_.size() > count) idle_.resize(count);
 }
 
 absl::Status Toolchain::Identify() {

@@ -26,6 +26,7 @@ class Toolchain {
   const v1::ToolchainInfo& info() const { return info_; }
   // As 13000 for 13.0.
   int version() const { return version_; }
+  bool makes_pch() const { return makes_pch_; }
 
   // Whether a library on disk is no longer the one that was identified. Such a toolchain's
   // results must not be stored, since a file overwritten in place changes under its workers.
@@ -41,6 +42,7 @@ class Toolchain {
   absl::StatusOr<std::unique_ptr<WorkerProcess>> TakeWorker();
   void ReturnWorker(std::unique_ptr<WorkerProcess> worker);
   void ForkIdleWorkers(size_t count);
+  void EndIdleWorkersBeyond(size_t count);
 
  private:
   absl::Status Identify();
@@ -51,6 +53,7 @@ class Toolchain {
   std::vector<std::pair<std::string, std::optional<FileStamp>>> stamps_;
   v1::ToolchainInfo info_;
   int version_ = 0;
+  bool makes_pch_ = false;
   DigestMemo header_digests_;
 
   absl::Mutex parent_mutex_;

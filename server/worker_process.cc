@@ -40,7 +40,8 @@ WorkerProcess::~WorkerProcess() {
 
 absl::StatusOr<WorkerResult> WorkerProcess::Run(const worker::Job& job,
                                                 absl::Span<const absl::string_view> inputs,
-                                                const Limits& limits, const Hooks& hooks) {
+                                                const Limits& limits, const Hooks& hooks,
+                                                int pch_file) {
   const absl::Time deadline = absl::Now() + limits.job_timeout;
   absl::Time next_check = absl::Now() + kMemoryCheckPeriod;
   const auto watchdog = [&]() -> absl::Status {
@@ -60,7 +61,7 @@ absl::StatusOr<WorkerResult> WorkerProcess::Run(const worker::Job& job,
     return hooks.is_wanted() ? absl::OkStatus() : absl::CancelledError("nobody waits for the job");
   };
   channel_.set_watchdog(watchdog);
-  absl::StatusOr<WorkerResult> result = Converse(job, inputs, hooks, watchdog);
+  absl::StatusOr<WorkerResult> result = Converse(job, pch_file, inputs, hooks, watchdog);
   channel_.set_watchdog(nullptr);
   if (absl::IsUnavailable(result.status())) return EndAndExplain();
   return result;
@@ -75,11 +76,11 @@ uint64_t WorkerProcess::PrivateMemory() const {
   return resident > shared ? (resident - shared) * sysconf(_SC_PAGESIZE) : 0;
 }
 
-absl::StatusOr<WorkerResult> WorkerProcess::Converse(const worker::Job& job,
+absl::StatusOr<WorkerResult> WorkerProcess::Converse(const worker::Job& job, int pch_file,
                                                      absl::Span<const absl::string_view> inputs,
                                                      const Hooks& hooks,
                                                      const worker::Channel::Watchdog& watchdog) {
-  CUBIND_RETURN_IF_ERROR(channel_.Send(job));
+  CUBIND_RETURN_IF_ERROR(channel_.Send(job, pch_file));
   for (const absl::string_view input : inputs) CUBIND_RETURN_IF_ERROR(channel_.SendFrame(input));
 
   worker::Report report;

@@ -45,14 +45,15 @@ class WorkerProcess {
   // crashed, or the error of a hook. After that it can run no other job.
   absl::StatusOr<WorkerResult> Run(const worker::Job& job,
                                    absl::Span<const absl::string_view> inputs, const Limits& limits,
-                                   const Hooks& hooks);
+                                   const Hooks& hooks, int pch_file = -1);
 
+  const std::shared_ptr<WorkerParent>& parent() const { return parent_; }
   bool IsAlive() const { return channel_.IsQuiet(); }
   uint64_t PrivateMemory() const;
   const worker::Ready& sandbox() const { return ready_; }
 
  private:
-  absl::StatusOr<WorkerResult> Converse(const worker::Job& job,
+  absl::StatusOr<WorkerResult> Converse(const worker::Job& job, int pch_file,
                                         absl::Span<const absl::string_view> inputs,
                                         const Hooks& hooks,
                                         const worker::Channel::Watchdog& watchdog);

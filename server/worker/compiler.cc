@@ -1,8 +1,12 @@
 #include "server/worker/compiler.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "absl/cleanup/cleanup.h"
 #include "base/library_identity.h"
 #include "server/worker/shared_library.h"
+#include "server/worker/virtual_disk.h"
 
 namespace cubind::worker {
 namespace {
@@ -11,6 +15,8 @@ namespace {
 constexpr char kNoCache[] = "--no-cache";
 // Without it, the process id reaches the output of template kernels.
 constexpr char kRandomSeed[] = "-frandom-seed=";
+// Address space, not memory. CUB needs 190 MB.
+constexpr size_t kPchHeapSize = size_t{768} << 20;
 
 Done::Verdict VerdictOf(nvrtcResult result) {
   switch (result) {
@@ -49,11 +55,14 @@ absl::StatusOr<Compiler> Compiler::Load(const std::string& path) {
   compiler.architectures_.resize(count);
   compiler.get_architectures_(compiler.architectures_.data());
 
-  compiler.takes_no_cache_ = compiler.Try(kNoCache).succeeded();
-  compiler.takes_random_seed_ = compiler.Try(absl::StrCat(kRandomSeed, 1)).succeeded();
-  if (const Product product = compiler.Try("-dlto"); !product.succeeded()) {
+  const std::string seed = absl::StrCat(kRandomSeed, 1);
+  const bool takes_both = compiler.Try({kNoCache, seed}).succeeded();
+  compiler.takes_no_cache_ = takes_both || compiler.Try({kNoCache}).succeeded();
+  compiler.takes_random_seed_ = takes_both || compiler.Try({seed}).succeeded();
+  if (const Product product = compiler.Try({"-dlto"}); !product.succeeded()) {
     return absl::FailedPreconditionError("a trial compile failed: " + product.done.log());
   }
+  compiler.makes_pch_ = compiler.TryPch(library);
   return compiler;
 }
 
@@ -79,12 +88,25 @@ absl::Status Compiler::BindFunctions(void* library) {
   return status;
 }
 
-Product Compiler::Try(const std::string& option) const {
+Product Compiler::Try(const std::vector<std::string>& options, worker::Compile::Pch pch) const {
   Job job;
   job.set_target(absl::StrCat("sm_", architectures_.front()));
-  job.add_options(option);
+  job.mutable_options()->Add(options.begin(), options.end());
   job.mutable_compile()->set_name("trial.cu");
-  return Compile(job, {"__global__ void trial(float* x) { *x *= 2; }"});
+  job.mutable_compile()->set_pch(pch);
+  job.mutable_compile()->add_header_names("trial.h");
+  return Compile(job, {"#include \"trial.h\"\n__global__ void trial(Value* x) { *x *= 2; }",
+                       "using Value = float;"});
+}
+
+// This also makes NVRTC reserve its heap for them, which all workers then have at one address.
+bool Compiler::TryPch(void* library) const {
+  nvrtcResult (*set_heap_size)(size_t) = nullptr;
+  if (!Bind(library, "nvrtcSetPCHHeapSize", set_heap_size).ok()) return false;
+  set_heap_size(kPchHeapSize);
+  const UniqueFd file(memfd_create("trial", MFD_CLOEXEC));
+  const VirtualDisk disk(nullptr, "/", file.get());
+  return Try({}, worker::Compile::CREATE_PCH).succeeded() && lseek(file.get(), 0, SEEK_END) > 0;
 }
 
 Product Compiler::Compile(const Job& job, absl::Span<const std::string> texts) const {
@@ -93,6 +115,12 @@ Product Compiler::Compile(const Job& job, absl::Span<const std::string> texts) c
   if (takes_no_cache_) options.emplace_back(kNoCache);
   if (takes_random_seed_ && unit.random_seed() != 0) {
     options.push_back(absl::StrCat(kRandomSeed, unit.random_seed()));
+  }
+  if (unit.pch() != worker::Compile::NO_PCH) {
+    options.push_back(
+        absl::StrCat(unit.pch() == worker::Compile::USE_PCH ? "--use-pch=" : "--create-pch=",
+                     VirtualDisk::kPchPath));
+    options.emplace_back("--pch-messages=false");
   }
   options.insert(options.end(), job.options().begin(), job.options().end());
 

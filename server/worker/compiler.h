@@ -21,11 +21,14 @@ class Compiler {
   Product Compile(const Job& job, absl::Span<const std::string> texts) const;
 
   int version() const { return version_; }
+  bool makes_pch() const { return makes_pch_; }
   const std::vector<int>& architectures() const { return architectures_; }
 
  private:
   absl::Status BindFunctions(void* library);
-  Product Try(const std::string& option) const;
+  Product Try(const std::vector<std::string>& options,
+              worker::Compile::Pch pch = worker::Compile::NO_PCH) const;
+  bool TryPch(void* library) const;
 
   decltype(&nvrtcVersion) get_version_ = nullptr;
   decltype(&nvrtcGetNumSupportedArchs) count_architectures_ = nullptr;
@@ -47,6 +50,7 @@ class Compiler {
 
   int version_ = 0;
   std::vector<int> architectures_;
+  bool makes_pch_ = false;
   bool takes_no_cache_ = false;
   bool takes_random_seed_ = false;
 };

@@ -40,6 +40,7 @@ absl::StatusOr<Tools> LoadTools(const std::string& nvrtc, const std::string& nvj
 
 absl::Status ServeJob(const Tools& tools, Channel& daemon) {
   CUBIND_ASSIGN_OR_RETURN(const Job job, daemon.Receive<Job>());
+  const UniqueFd pch_file = daemon.TakeFd();
   std::vector<std::string> inputs(job.has_link() ? job.link().inputs()
                                                  : 1 + job.compile().header_names_size());
   for (std::string& input : inputs) {
@@ -49,7 +50,7 @@ absl::Status ServeJob(const Tools& tools, Channel& daemon) {
   if (job.has_link() && tools.linker) {
     product = tools.linker->Link(job, std::move(inputs));
   } else if (job.has_compile() && tools.compiler) {
-    const VirtualDisk disk(daemon, job.compile().working_directory());
+    const VirtualDisk disk(&daemon, job.compile().working_directory(), pch_file.get());
     product = tools.compiler->Compile(job, inputs);
   }
   Report report;
@@ -118,6 +119,7 @@ int Main(const std::string& nvrtc, const std::string& nvjitlink) {
     hello.set_error(std::string(tools.status().message()));
   } else if (tools->compiler) {
     hello.set_version(tools->compiler->version());
+    hello.set_makes_pch(tools->compiler->makes_pch());
     for (const int number : tools->compiler->architectures()) hello.add_architectures(number);
   } else if (tools->linker) {
     hello.set_version(tools->linker->version());

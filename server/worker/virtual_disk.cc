@@ -1,5 +1,6 @@
 #include "server/worker/virtual_disk.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -7,6 +8,9 @@
 #include <cstring>
 
 #include "protocol.pb.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 
 namespace cubind::worker {
 namespace {
@@ -20,10 +24,17 @@ T ValueOrExit(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+// With a precompiled header, NVRTC makes a scratch file only to map it privately as its memory,
+// for which this does as well. It is first needed, and so opened, before the sandbox closes.
+int ZeroDevice() {
+  static const int device = open("/dev/zero", O_RDWR | O_CLOEXEC);
+  return device;
+}
+
 }  // namespace
 
-VirtualDisk::VirtualDisk(Channel& daemon, std::string working_directory)
-    : working_directory_(std::move(working_directory)), daemon_(daemon) {
+VirtualDisk::VirtualDisk(Channel* daemon, std::string working_directory, int pch_file)
+    : working_directory_(std::move(working_directory)), pch_file_(pch_file), daemon_(daemon) {
   // NVRTC stats the names of its own in-memory headers.
   nodes_["__nv_nvrtc_builtin_header.h"];
   nodes_["__nv_name_map"];
@@ -35,6 +46,13 @@ VirtualDisk::~VirtualDisk() { current_disk = nullptr; }
 VirtualDisk* VirtualDisk::Current() { return current_disk; }
 
 int VirtualDisk::Stat(const char* path, struct stat* info) {
+  // An empty one is yet to be made. NVRTC would try to delete it first.
+  if (IsPchPath(path) && fstat(pch_file_, info) == 0 && (info->st_size > 0 || has_opened_pch_))
+    return 0;
+  if (IsPchPath(path) || IsScratchPath(path)) {
+    errno = ENOENT;
+    return -1;
+  }
   const absl::MutexLock lock(&mutex_);
   const Node& node = Look(path, false);
   if (node.kind == v1::FILE_KIND_MISSING) {
@@ -51,6 +69,11 @@ int VirtualDisk::Stat(const char* path, struct stat* info) {
 }
 
 FILE* VirtualDisk::Open(const char* path, const char* mode) {
+  if (IsPchPath(path)) {
+    has_opened_pch_ = true;
+    return fdopen(dup(pch_file_), mode);
+  }
+  if (IsScratchPath(path)) return fdopen(dup(ZeroDevice()), mode);
   if (mode[0] != 'r' || std::strchr(mode, '+') != nullptr) {
     errno = EROFS;
     return nullptr;
@@ -74,19 +97,29 @@ char* VirtualDisk::GetWorkingDirectory(char* buffer, size_t size) const {
   return buffer;
 }
 
+bool VirtualDisk::IsPchPath(const char* path) const {
+  return pch_file_ >= 0 && std::strcmp(path, kPchPath) == 0;
+}
+
+bool VirtualDisk::IsScratchPath(const char* path) const {
+  return pch_file_ >= 0 && absl::StartsWith(path, "/tmp/edg") &&
+         absl::EndsWith(path, absl::StrCat("_", getpid()));
+}
+
 VirtualDisk::Node& VirtualDisk::Look(const char* path, bool read) {
   const auto [position, is_new] = nodes_.try_emplace(path);
   Node& node = position->second;
-  if (is_new || (read && node.kind == v1::FILE_KIND_REGULAR && !node.content)) {
+  if (daemon_ != nullptr &&
+      (is_new || (read && node.kind == v1::FILE_KIND_REGULAR && !node.content))) {
     Report report;
     report.mutable_probe()->set_path(path);
     report.mutable_probe()->set_read(read);
-    if (!daemon_.Send(report).ok()) _exit(1);
-    const File file = ValueOrExit(daemon_.Receive<File>());
+    if (!daemon_->Send(report).ok()) _exit(1);
+    const File file = ValueOrExit(daemon_->Receive<File>());
     node.kind = file.kind();
     node.inode = file.inode();
     if (read && node.kind == v1::FILE_KIND_REGULAR)
-      node.content = ValueOrExit(daemon_.ReceiveFrame());
+      node.content = ValueOrExit(daemon_->ReceiveFrame());
   }
   // A folder can be opened, and has no bytes.
   if (read && node.kind == v1::FILE_KIND_DIRECTORY) node.content = "";

@@ -19,7 +19,11 @@ namespace cubind::worker {
 // and identity is fixed.
 class VirtualDisk {
  public:
-  VirtualDisk(Channel& daemon, std::string working_directory);
+  // Where the compiler is told that its precompiled header is.
+  static constexpr char kPchPath[] = "/@pch";
+
+  // Without a daemon, it has no files. `pch_file` is a descriptor, or -1.
+  VirtualDisk(Channel* daemon, std::string working_directory, int pch_file);
   ~VirtualDisk();
 
   // The disk in force, if any.
@@ -39,9 +43,14 @@ class VirtualDisk {
 
   Node& Look(const char* path, bool read) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  bool IsPchPath(const char* path) const;
+  bool IsScratchPath(const char* path) const;
+
   const std::string working_directory_;
+  const int pch_file_;
+  bool has_opened_pch_ = false;
   absl::Mutex mutex_;
-  Channel& daemon_ ABSL_GUARDED_BY(mutex_);
+  Channel* daemon_ ABSL_GUARDED_BY(mutex_);
   absl::node_hash_map<std::string, Node> nodes_ ABSL_GUARDED_BY(mutex_);
 };
 

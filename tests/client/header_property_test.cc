@@ -36,6 +36,12 @@ class Tree {
                 root_ / "p/src/k.cu");
   }
 
+  // Makes the prologue worth a precompiled header.
+  void AddBallast() {
+    root_.Write("p/src/ballast.h", "//" + std::string(300 << 10, 'x') + "\n");
+    prologue_ += "#include \"ballast.h\"\n";
+  }
+
   void EditUnrelatedFile() {
     const std::string& folder = kFolders[Pick(kFolders.size())];
     root_.Write(absl::StrCat(folder, "/unrelated", Pick(3), ".h"), absl::StrCat(random_()));
@@ -99,8 +105,8 @@ class Tree {
   std::string HeaderText(int name) {
     std::string text = Pick(2) == 0 ? "#pragma once\n" : "";
     const std::string id = absl::StrCat(random_());
-    absl::StrAppend(&text, "#ifndef SEEN", id, "\n#define SEEN", id, "\n__device__ int v", id,
-                    "(", 1000 + Pick(9000), ");\n#elif !defined(AGAIN", id, ")\n#define AGAIN", id,
+    absl::StrAppend(&text, "#ifndef SEEN", id, "\n#define SEEN", id, "\n__device__ int v", id, "(",
+                    1000 + Pick(9000), ");\n#elif !defined(AGAIN", id, ")\n#define AGAIN", id,
                     "\n__device__ int again", id, ";\n#endif\n");
     for (int i = Pick(3); i > 0 && name + 1 < kNames; --i) text += IncludeLine(name);
     return text;
@@ -164,6 +170,29 @@ TEST(HeaderProperty, NoAnswerIsStaleAndNoUnrelatedEditCompiles) {
   EXPECT_GT(tally.hits, 100);
   EXPECT_GT(tally.compiles, 50);
   EXPECT_GT(tally.errors, 5);
+}
+
+TEST(HeaderProperty, NoAnswerIsStaleWithPrecompiledHeaders) {
+  if (!CompileDirectly({"k.cu", "", {"--pch-messages=false"}}).succeeded) {
+    GTEST_SKIP() << "this NVRTC has no precompiled headers";
+  }
+  const OwnDaemon daemon;
+  daemon.Export();
+  Connection client({});
+  Tally tally;
+  for (int seed = 0; seed < Times(6, 60); ++seed) {
+    Tree tree(seed);
+    tree.AddBallast();
+    // Each body is new, so each step is a compile, for which a header may be at hand.
+    for (int step = 0; step < 40; ++step) {
+      SCOPED_TRACE(absl::StrCat("seed ", seed, ", step ", step, ": ", step < 6 ? "" : tree.Edit()));
+      ASSERT_NO_FATAL_FAILURE(ExpectAsNvrtc(client, tree.Source(step), tally));
+    }
+  }
+  const v1::Stats stats = daemon.stats();
+  std::cout << stats.precompiled_headers() << " made, " << stats.precompiled_header_uses()
+            << " uses\n";
+  EXPECT_GT(stats.precompiled_header_uses(), 20U);
 }
 
 }  // namespace

@@ -16,5 +16,6 @@ target_compile_definitions(cubind_prebuilt_fragments INTERFACE
 add_dependencies(cubind_prebuilt_fragments cubind_prebuild_fragments)
 
 cubind_add_test(server_test
-  compile_test.cc jobs_test.cc link_test.cc protocol_test.cc sandbox_test.cc toolchain_test.cc
-  LIBRARIES cubind_prebuilt_fragments cubind_rpc cubind_toolchain_layout cubind_worker_parts)
+  compile_test.cc jobs_test.cc link_test.cc pch_test.cc protocol_test.cc sandbox_test.cc
+  toolchain_test.cc
+  LIBRARIES cubind_prebuilt_fragments cubind_rpc cubind_service cubind_worker_parts)

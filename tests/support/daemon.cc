@@ -8,7 +8,9 @@
 
 #include "absl/strings/match.h"
 #include "base/cache_folder.h"
+#include "base/install_paths.h"
 #include "client/connection.h"
+#include "server/toolchain_layout.h"
 
 namespace cubind::test {
 namespace {
@@ -30,8 +32,10 @@ Words Cubind(Words words) {
 
 }  // namespace
 
-std::string CubindProgram() { return CUBIND_PROGRAM; }
-std::string Toolkit() { return CUBIND_TOOLKIT; }
+std::string CubindProgram() { return ValueOrThrow(FindInstalledFile("bin/cubind")); }
+std::string Toolkit() {  // A benchmark may have been carried to another machine.
+  return RealPath(CUBIND_TOOLKIT) ? CUBIND_TOOLKIT : ValueOrThrow(DefaultToolchainFolder());
+}
 std::string Cuda12Toolkit() { return CUBIND_CUDA12; }
 
 TestDaemon::TestDaemon(Words flags, Variables environment) {
