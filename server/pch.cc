@@ -108,7 +108,7 @@ absl::Status Pch::CheckContent() {
     if (count < 0) return ErrnoStatus(absl::StatusCode::kUnavailable, "cannot read it");
     if (memmem(window.data(), count, kMangledProgramName.data(), kMangledProgramName.size()) !=
         nullptr) {
-      return Unfit("the prologue has an anonymous namespace, or a like name");
+      return Unfit("the prologue fixes the names of anonymous namespaces");
     }
   }
   return absl::OkStatus();

@@ -1,7 +1,4 @@
-# libFuzzer targets. They are built only when named, and need Clang:
-#
-#   CXX=clang++ cmake -B build-fuzz -G Ninja -DCUBIND_SANITIZE=address,undefined,fuzzer-no-link
-#   ninja -C build-fuzz dropin_frames_fuzz && build-fuzz/tests/dropin_frames_fuzz -max_total_time=60
+# libFuzzer targets. They need Clang, and are built only when named, as scripts/fuzz does.
 
 # cubind_add_fuzzer(<name> <library>...) makes a program of <name>.cc.
 function(cubind_add_fuzzer name)
@@ -10,4 +7,9 @@ function(cubind_add_fuzzer name)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
 endfunction()
 
+cubind_add_fuzzer(container_fuzz cubind_worker_parts)
 cubind_add_fuzzer(dropin_frames_fuzz cubind_dropin)
+cubind_add_fuzzer(entry_fuzz cubind_cache)
+cubind_add_fuzzer(options_fuzz cubind_base)
+# These two need nothing else of their libraries.
+target_sources(options_fuzz PRIVATE ../../client/include_scan.cc ../../server/prologue.cc)

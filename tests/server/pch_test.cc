@@ -72,7 +72,7 @@ TEST_F(Pch, ServesNewBodiesWithTheSameCodeNamesAndWarnings) {
   ExpectAsWithout(Source("struct S { char a; int b; };\n" + Storing("N + sizeof(S) + __LINE__")),
                   true);
   ExpectAsWithout(
-      Source("#include \"big.h\"\n" + Storing("old() + unused_in<int>(); int set; set = 1")), true);
+      Source("using T = int;\n#include \"./big.h\"\n" + Storing("old() + unused_in<int>(); int set; set = 1")), true);
   SourceSpec named =
       Source("namespace { template <int> __global__ void t(const char** x) { *x = __FILE__; } }");
   named.name = root_ / "other.cu";
@@ -80,6 +80,17 @@ TEST_F(Pch, ServesNewBodiesWithTheSameCodeNamesAndWarnings) {
   ExpectAsWithout(named, true);
   ExpectAsWithout(Source(Storing("oops")), false);
   ExpectAsWithout(Source(Storing("N"), {"-DOTHER"}), false);
+}
+
+TEST_F(Pch, AnAnonymousNamespaceInThePrologueKeepsItsName) {
+  const std::string hidden = "namespace { template <int> __global__ void t() {} }\n";
+  SourceSpec source = Source("");
+  source.name_expressions = {"t<1>"};
+  // The name follows from the first external definition, wherever that is.
+  for (const std::string& header : {hidden, hidden + "__global__ void first() {}"}) {
+    WriteHeader(header);
+    ExpectAsWithout(source, absl::StrContains(Provoke(), "made a"));
+  }
 }
 
 TEST_F(Pch, IsNeverStale) {
@@ -93,7 +104,7 @@ TEST_F(Pch, IsNeverStale) {
 }
 
 TEST_F(Pch, OneThatWouldChangeAResultIsNotUsed) {
-  for (const char* header : {"#warning from the header", "namespace { struct Hidden {}; }",
+  for (const char* header : {"#warning from the header", 
                              "__device__ const char* base = __BASE_FILE__;"}) {
     WriteHeader(header);
     EXPECT_THAT(Provoke(), HasSubstr("no precompiled header")) << header;

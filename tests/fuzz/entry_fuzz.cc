@@ -1,0 +1,40 @@
+// Cache records. A damaged one is a miss, and a sound one with any content can be read.
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "cache/keys.h"
+#include "cache/result_cache.h"
+
+namespace cubind {
+namespace {
+
+void Check(absl::string_view bytes) {
+  static LocalStore& store =
+      *LocalStore::Open(std::filesystem::current_path(), 64 << 20).value().release();
+  ResultCache cache(store);
+  const Digest key = Digest::Of("key");
+  store.Put({{Table::kEntries, key, bytes}, {Table::kLists, key, bytes}, {Table::kBlobs, key, bytes}})
+      .IgnoreError();
+  if (cache.GetEntry(key) || !cache.GetShapes(key).empty()) std::abort();
+  if (cache.GetBlob(key).has_value() != (bytes == "key")) std::abort();
+
+  records::Entry entry;
+  records::Recipe recipe;
+  const int size = static_cast<int>(bytes.size());
+  if (!recipe.ParseFromArray(bytes.data(), size)) return;
+  if (!entry.ParseFromArray(bytes.data(), size)) entry.Clear();
+  const Digest task = TaskKey(recipe.task(), NameOf(recipe.task()));
+  const Digest result = ResultKey(task, ManifestDigest(recipe.client_files()), {});
+  cache.PutResult(task, result, recipe, {}, entry);
+  cache.GetShapes(task);
+  if (cache.GetEntry(result).value().log() != entry.log()) std::abort();
+}
+
+}  // namespace
+}  // namespace cubind
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  cubind::Check({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

@@ -1,0 +1,1 @@
+__global__ void Fill(int* x) { *x = VALUE; }

@@ -1,0 +1,6 @@
+#include <scale.cuh>
+
+template <typename T>
+__global__ void Scale(T* x) {
+  *x *= SCALE;
+}
