@@ -19,6 +19,15 @@ std::string WithSlash(absl::string_view folder) {
   return absl::StrCat(folder, absl::EndsWith(folder, "/") ? "" : "/");
 }
 
+// CuPy names a program after a digest of its text, its target and more. Such a name says nothing
+// that the key does not, and would keep `cubind warm` from carrying it to another target.
+std::string WithoutDigest(absl::string_view file_name) {
+  constexpr size_t kShortestDigest = 32;
+  const size_t length = file_name.find_first_not_of("0123456789abcdef");
+  if (length < kShortestDigest || length == absl::string_view::npos) return std::string(file_name);
+  return absl::StrCat(std::string(length, '0'), file_name.substr(length));
+}
+
 }  // namespace
 
 MappedSource::MappedSource(const SourceSpec& spec, std::string working_directory, bool keep_paths)
@@ -29,6 +38,10 @@ MappedSource::MappedSource(const SourceSpec& spec, std::string working_directory
   // A mere label, such as "saxpy.cu", is the same everywhere as it stands.
   const bool is_label = !spec.is_file && FolderOf(spec.name).empty();
   message_.set_name(is_label ? spec.name : MapFile("source", spec.name));
+  if (absl::StartsWith(message_.name(), kVirtualPrefix)) {
+    message_.set_name(
+        absl::StrCat(FolderOf(message_.name()), WithoutDigest(FileNameOf(spec.name))));
+  }
   message_.mutable_text()->set_digest(spec.text.digest().bytes());
   for (const SourceSpec::Header& header : spec.headers) {
     v1::Header& added = *message_.add_headers();
@@ -75,6 +88,7 @@ std::optional<std::string> MappedSource::Resolve(absl::string_view path) const {
     return std::nullopt;
   }
   if (path.empty() || absl::StrContains(path, '\0')) return std::nullopt;
+  if (path == message_.name()) return Anchor(spec_.name);
   if (!absl::StartsWith(path, kVirtualPrefix)) return Anchor(std::string(path));
   for (const Folder& folder : folders_) {
     absl::string_view rest = path;
@@ -87,7 +101,7 @@ std::optional<std::string> MappedSource::Resolve(absl::string_view path) const {
 
 std::string MappedSource::InUserTerms(absl::string_view text) const {
   if (!absl::StrContains(text, kVirtualPrefix)) return std::string(text);
-  std::vector<std::pair<std::string, std::string>> names;
+  std::vector<std::pair<std::string, std::string>> names = {{message_.name(), spec_.name}};
   for (const Folder& folder : folders_) {
     names.emplace_back(folder.virtual_name + "/", folder.spelling);
     names.emplace_back(folder.virtual_name, folder.spelling.empty() ? "." : folder.spelling);

@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "base/credential_files.h"
 #include "base/socket_path.h"
@@ -29,7 +30,7 @@ constexpr int kConnectTimeoutMs = 1'600;
 
 std::atomic<pid_t> process_that_opened = 0;
 
-grpc::ChannelArguments ChannelArguments() {
+grpc::ChannelArguments ChannelArguments(const Address& address) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -43,6 +44,13 @@ grpc::ChannelArguments ChannelArguments() {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 5'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  if (address.scheme == Address::Scheme::kUnix) {
+    // There is no bandwidth to probe for, and each filter costs a hit a few microseconds.
+    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20);
+    arguments.SetInt(GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0);
+    arguments.SetInt(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  }
   return arguments;
 }
 
@@ -291,7 +299,7 @@ absl::StatusOr<std::unique_ptr<Transport>> Transport::Open(const Endpoint& endpo
                                                            const Settings& settings) {
   const Address& address = endpoint.address;
   CUBIND_ASSIGN_OR_RETURN(std::string authorization, AuthorizationFor(endpoint, settings));
-  grpc::ChannelArguments arguments = ChannelArguments();
+  grpc::ChannelArguments arguments = ChannelArguments(address);
   std::optional<SocketPath> socket;
   std::string target;
   if (address.scheme == Address::Scheme::kUnix) {
@@ -308,6 +316,8 @@ absl::StatusOr<std::unique_ptr<Transport>> Transport::Open(const Endpoint& endpo
     arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, address.HostAndPort());
   }
   process_that_opened = getpid();
+  // Debian builds Abseil with this debugging aid on, and it takes a twentieth of a hit's time.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   CUBIND_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(address, settings));
   return std::make_unique<GrpcTransport>(endpoint, std::move(authorization), std::move(socket),
                                          grpc::CreateCustomChannel(target, credentials, arguments));

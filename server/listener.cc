@@ -44,7 +44,12 @@ void Configure(grpc::ServerBuilder& builder, const Limits& limits, const Address
     // Clients connect again, and so find new replicas and meet new certificates. Calls go on.
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, 300'000);
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
+  } else {
+    // There is no bandwidth to probe for.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20);
   }
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // With the default of 2, a busy server starts and ends a thread for most calls.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 32);
 }

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <thread>
 
+#include "absl/synchronization/mutex.h"
 #include "server/daemon.h"
 #include "server/detach.h"
 #include "server/flags.h"
@@ -25,6 +26,8 @@ void RaiseFileLimit() {
 int Serve(const Config& config) {
   if (config.on_demand) Detach();
   umask(077);
+  // Debian builds Abseil with this debugging aid on. It takes a global lock for each mutex.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   RaiseFileLimit();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <stdexcept>
 
+#include "absl/synchronization/mutex.h"
 #include "benchmarks/service/harness.h"
 #include "cubind/v1/cubind.grpc.pb.h"
 
@@ -28,6 +29,7 @@ class BareService final : public v1::Cubind::Service {
 }  // namespace
 
 int ServeBareCalls(const std::string& socket) {
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   BareService service;
   grpc::ServerBuilder builder;
   builder.AddListeningPort("unix:" + socket, grpc::InsecureServerCredentials());

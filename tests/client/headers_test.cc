@@ -95,6 +95,15 @@ TEST_F(Headers, TwoCheckoutsAreOneEntryAndEachSeesItsOwnPaths) {
   }
 }
 
+TEST_F(Headers, AFileNamedAfterADigestIsOneEntryUnderAnyDigest) {
+  for (const char digit : {'a', '7'}) {
+    const std::string path = root_.Write(std::string(40, digit) + ".cubin.cu", "#warning hi\n");
+    const v1::Result result = Build(client_, For(File(path)));
+    EXPECT_EQ(result.origin(), digit == 'a' ? v1::ORIGIN_COMPILED : v1::ORIGIN_CACHE);
+    EXPECT_THAT(result.log(), HasSubstr(path + "(1): warning"));
+  }
+}
+
 TEST_F(Headers, WithLineInfoOrKeepPathsTheRealPathsAreInTheCode) {
   Settings keeping = daemon_.settings();
   keeping.keep_paths = true;
