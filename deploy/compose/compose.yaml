@@ -16,8 +16,8 @@ x-replica: &replica
     - --shared-cache-secret-file=/run/secrets/shared-cache-secret
     - --workers=2
     - --job-memory=2GiB
-  # The workers' limits, and 1 GiB for the daemon.
-  mem_limit: 5g
+  # The workers' limits, and 2 GiB for the daemon and its precompiled headers.
+  mem_limit: 6g
   secrets: [tls.crt, tls.key, token, admin-token, valkey-password, shared-cache-secret]
   networks:
     default:

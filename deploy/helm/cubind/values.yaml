@@ -13,7 +13,8 @@ autoscaling:
   maxReplicas: 10
   targetCpuPercent: 60
 
-# A replica requests a core for each worker. Its memory limit is workers x jobMemoryGiB + 1 GiB.
+# A replica requests a core for each worker. Its memory limit is workers x jobMemoryGiB, and 3 GiB
+# for the daemon and its precompiled headers.
 workers: 4
 jobMemoryGiB: 4
 jobTimeoutSeconds: 300

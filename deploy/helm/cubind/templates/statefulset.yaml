@@ -94,7 +94,7 @@ spec:
               memory: {{ add (mul .Values.workers 512) 1024 }}Mi
             # One process out of memory ends the whole container, so the workers' limits add up.
             limits:
-              memory: {{ add (mul .Values.workers .Values.jobMemoryGiB) 1 }}Gi
+              memory: {{ add (mul .Values.workers .Values.jobMemoryGiB) 3 }}Gi
           securityContext: {{- include "cubind.containerSecurity" . | nindent 12 }}
           volumeMounts:
             - {name: cache, mountPath: /var/cache/cubind}
