@@ -4,6 +4,8 @@ add_executable(new_operator_benchmark new_operator_benchmark.cc)
 target_compile_definitions(new_operator_benchmark PRIVATE
   REDUCE_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/reduce.cu" TOOLKIT="${CUBIND_CUDA_ROOT}")
 target_link_libraries(new_operator_benchmark PRIVATE benchmark_fragments CUDA::nvrtc)
+# NVRTC opens libnvrtc-builtins by name, which an RPATH helps with and a RUNPATH does not.
+target_link_options(new_operator_benchmark PRIVATE LINKER:--disable-new-dtags)
 
 set(mandelbrot ${PROJECT_SOURCE_DIR}/examples/mandelbrot)
 cubind_add_fragments(benchmark_fragments NAME Escape NAMESPACE benchmarks

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/cache_folder.h"
+#include "base/environment.h"
 #include "base/library_identity.h"
 #include "server/toolchain_layout.h"
 #include "tests/support/daemon.h"
@@ -57,6 +58,14 @@ std::vector<pid_t> HelpersOf(const std::string& cache_folder) {
 
 class DropIn : public testing::Test {
  protected:
+  // NVRTC opens libnvrtc-builtins by name, and the loader knows no toolkit that is made of wheels.
+  static void SetUpTestSuite() {
+    const std::string earlier = Environment("LD_LIBRARY_PATH");
+    const std::string folders =
+        absl::StrCat(FolderOf(LayoutOf(Toolkit()).nvrtc), earlier.empty() ? "" : ":", earlier);
+    setenv("LD_LIBRARY_PATH", folders.c_str(), 1);
+  }
+
   Command Run(const Words& program, const Words& flags = {"--summary"}) const {
     return daemon_.Client(Join(Join({"run"}, flags), Join({"--"}, program)), folder_.path());
   }
