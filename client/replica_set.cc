@@ -179,7 +179,8 @@ std::vector<Endpoint> ReplicaSet::NextOrder() {
   for (const Replica& replica : replicas_) {
     (now < replica.avoided_until ? avoided : order).push_back(replica.endpoint);
   }
-  if (!order.empty()) std::ranges::rotate(order, order.begin() + turn_++ % order.size());
+  if (!order.empty())
+    std::rotate(order.begin(), order.begin() + turn_++ % order.size(), order.end());
   order.insert(order.end(), avoided.begin(), avoided.end());
   return order;
 }

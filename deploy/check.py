@@ -47,13 +47,9 @@ def expect(condition: object, complaint: str) -> None:
         sys.exit(f"deploy/check.py: {complaint}")
 
 
-def run(
-    *words: str | Path, env: Mapping[str, str] | None = None, stdin: str = ""
-) -> str:
+def run(*words: str | Path, env: Mapping[str, str] | None = None, stdin: str = "") -> str:
     environment = {**os.environ, **(env or {})}
-    done = subprocess.run(
-        words, env=environment, input=stdin, capture_output=True, text=True
-    )
+    done = subprocess.run(words, env=environment, input=stdin, capture_output=True, text=True)
     expect(done.returncode == 0, f"{words[:3]} failed:\n{done.stdout}{done.stderr}")
     return done.stdout
 
@@ -85,10 +81,7 @@ def serving(words: Sequence[str], ready: str) -> Iterator[None]:
         try:
             deadline = time.monotonic() + 120
             while ready not in (text := Path(log.name).read_text()):
-                expect(
-                    server.poll() is None and time.monotonic() < deadline,
-                    f"{words}:\n{text}",
-                )
+                expect(server.poll() is None and time.monotonic() < deadline, f"{words}:\n{text}")
                 time.sleep(0.05)
             yield
         finally:
@@ -99,10 +92,7 @@ def serving(words: Sequence[str], ready: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def two_replicas(
-    folder: Path,
-    replica: Sequence[str],
-    valkey: Sequence[str],
-    moves: Mapping[str, str],
+    folder: Path, replica: Sequence[str], valkey: Sequence[str], moves: Mapping[str, str]
 ) -> Iterator[list[tuple[str, str]]]:
     """Gives each replica's gRPC port and HTTP port."""
     program = shutil.which("valkey-server") or "redis-server"
@@ -112,50 +102,28 @@ def two_replicas(
     with contextlib.ExitStack() as servers:
         servers.enter_context(serving(valkey, "Ready to accept"))
         for grpc, http in ports:
-            own = {
-                "7420": grpc,
-                "7421": http,
-                "/var/cache/cubind": f"{folder}/cache-{grpc}",
-            }
-            servers.enter_context(
-                serving(moved(replica, {**moves, **own}), " is ready")
-            )
+            own = {"7420": grpc, "7421": http, "/var/cache/cubind": f"{folder}/cache-{grpc}"}
+            servers.enter_context(serving(moved(replica, {**moves, **own}), " is ready"))
         yield ports
 
 
 def compile_kernel(folder: Path, server: str, client: Mapping[str, str]) -> str:
     """Returns the result's origin."""
     (folder / "fill.cu").write_text(KERNEL)
-    words = [
-        "compile",
-        f"{folder}/fill.cu",
-        "--arch=sm_90",
-        "--json",
-        "-o",
-        f"{folder}/fill.cubin",
-    ]
+    words = ["compile", f"{folder}/fill.cu", "--arch=sm_90", "--json", "-o", f"{folder}/fill.cubin"]
     output = run("cubind", *words, "--server", server, env=client)
     return str(json.loads(output)["results"][0]["origin"])
 
 
-def expect_sharing(
-    folder: Path, ports: list[tuple[str, str]], client: Mapping[str, str]
-) -> None:
-    origins = [
-        compile_kernel(folder, f"tls://localhost:{grpc}", client) for grpc, _ in ports
-    ]
-    expect(
-        origins == ["compiled", "shared_cache"],
-        f"the replicas did not share: {origins}",
-    )
+def expect_sharing(folder: Path, ports: list[tuple[str, str]], client: Mapping[str, str]) -> None:
+    origins = [compile_kernel(folder, f"tls://localhost:{grpc}", client) for grpc, _ in ports]
+    expect(origins == ["compiled", "shared_cache"], f"the replicas did not share: {origins}")
 
 
 def render(*options: str) -> Manifests:
     run("helm", "lint", "--strict", CHART, *options)
     documents = yaml.safe_load_all(run("helm", "template", "cubind", CHART, *options))
-    return {
-        (each["kind"], each["metadata"]["name"]): each for each in documents if each
-    }
+    return {(each["kind"], each["metadata"]["name"]): each for each in documents if each}
 
 
 def mount_secrets(folder: Path, pod: Any, manifests: Manifests) -> dict[str, str]:
@@ -201,9 +169,7 @@ def example_pod_variables(folder: Path, manifests: Manifests) -> dict[str, str]:
 
 
 def check_chart(folder: Path) -> None:
-    full = render(EVERY_CHART_OPTION)["StatefulSet", "cubind"]["spec"]["template"][
-        "spec"
-    ]
+    full = render(EVERY_CHART_OPTION)["StatefulSet", "cubind"]["spec"]["template"]["spec"]
     known = run("cubind", "serve", "--help").split()
     for flag in full["containers"][0]["args"]:
         expect(flag.split("=")[0] in known, f"the chart renders the unknown {flag}")
@@ -211,9 +177,7 @@ def check_chart(folder: Path) -> None:
     manifests = render()
     pod = manifests["StatefulSet", "cubind"]["spec"]["template"]["spec"]
     replica = pod["containers"][0]
-    valkey = manifests["Deployment", "cubind-valkey"]["spec"]["template"]["spec"][
-        "containers"
-    ][0]
+    valkey = manifests["Deployment", "cubind-valkey"]["spec"]["template"]["spec"]["containers"][0]
     moves = {**mount_secrets(folder, pod, manifests), "//cubind-valkey": "//127.0.0.1"}
     client = example_pod_variables(folder, manifests)
     commands = (each["command"] + each["args"] for each in (replica, valkey))
@@ -223,9 +187,7 @@ def check_chart(folder: Path) -> None:
         for probe in ("livenessProbe", "readinessProbe"):
             fetch(http, replica[probe]["httpGet"]["path"])
         check_monitoring(folder, fetch(http, "/metrics"))
-        check_python_example(
-            folder, {**client, "CUBIND_SERVER": f"tls://localhost:{grpc}"}
-        )
+        check_python_example(folder, {**client, "CUBIND_SERVER": f"tls://localhost:{grpc}"})
 
 
 def check_monitoring(folder: Path, metrics: str) -> None:
@@ -234,41 +196,24 @@ def check_monitoring(folder: Path, metrics: str) -> None:
     panels = json.loads((DEPLOY / "monitoring/dashboard.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
     rules = [
-        {"record": f"r{i}", "expr": re.sub(r"\$__\w+", "5m", q)}
-        for i, q in enumerate(queries)
+        {"record": f"r{i}", "expr": re.sub(r"\$__\w+", "5m", q)} for i, q in enumerate(queries)
     ]
-    (folder / "rules.yaml").write_text(
-        json.dumps({"groups": [{"name": "all", "rules": rules}]})
-    )
+    (folder / "rules.yaml").write_text(json.dumps({"groups": [{"name": "all", "rules": rules}]}))
     run("promtool", "check", "rules", folder / "rules.yaml")
 
     served = set(re.findall(r"^cubind_\w+", metrics, re.MULTILINE))
     used = " ".join(queries) + (DEPLOY / "monitoring/alerts.yaml").read_text()
     unknown = set(re.findall(r"cubind_\w+", used)) - served
-    expect(
-        not unknown, f"the dashboard or an alert uses {unknown}, which the server lacks"
-    )
-    listed = set(
-        re.findall(r"`(cubind_\w+)", (DEPLOY.parent / "docs/monitoring.md").read_text())
-    )
+    expect(not unknown, f"the dashboard or an alert uses {unknown}, which the server lacks")
+    listed = set(re.findall(r"`(cubind_\w+)", (DEPLOY.parent / "docs/monitoring.md").read_text()))
     families = set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE))
-    expect(
-        listed == families,
-        f"docs/monitoring.md and the server differ in {listed ^ families}",
-    )
+    expect(listed == families, f"docs/monitoring.md and the server differ in {listed ^ families}")
 
 
 def check_python_example(folder: Path, client: Mapping[str, str]) -> None:
     outputs = [f"--python_out={folder}", f"--grpc_python_out={folder}"]
     proto = DEPLOY.parent / "proto"
-    run(
-        sys.executable,
-        "-m",
-        "grpc_tools.protoc",
-        f"-I{proto}",
-        *outputs,
-        "cubind/v1/cubind.proto",
-    )
+    run(sys.executable, "-m", "grpc_tools.protoc", f"-I{proto}", *outputs, "cubind/v1/cubind.proto")
     example = DEPLOY.parent / "examples/python/compile.py"
     run(
         sys.executable,
@@ -279,38 +224,25 @@ def check_python_example(folder: Path, client: Mapping[str, str]) -> None:
         env={**client, "PYTHONPATH": str(folder)},
     )
     cubins = [(folder / name).read_bytes() for name in ("fill.cubin", "python.cubin")]
-    expect(
-        cubins[0] == cubins[1], "the Python example got other code than the command did"
-    )
+    expect(cubins[0] == cubins[1], "the Python example got other code than the command did")
 
 
 def check_compose(folder: Path) -> None:
-    copy = Path(
-        shutil.copytree(DEPLOY, folder / "deploy", ignore=lambda *_: ["secrets"])
-    )
+    copy = Path(shutil.copytree(DEPLOY, folder / "deploy", ignore=lambda *_: ["secrets"]))
     run(copy / "compose/make-secrets")
-    compose = (
-        ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    )
+    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     config = run(*compose, "--file", copy / "compose/compose.yaml", "config")
     services = yaml.safe_load(config)["services"]
     for service in services.values():
         for volume in service.get("volumes", []):
-            expect(
-                volume["type"] != "bind" or Path(volume["source"]).exists(),
-                f"no {volume}",
-            )
+            expect(volume["type"] != "bind" or Path(volume["source"]).exists(), f"no {volume}")
     secrets = copy / "compose/secrets"
     client = {
         "CUBIND_SERVER_CA": f"{secrets}/ca.crt",
         "CUBIND_TOKEN": (secrets / "token").read_text(),
     }
     # The image's entry point, and its CUBIND_CACHE_DIR.
-    replica = [
-        "cubind",
-        *services["replica-2"]["command"],
-        "--cache-dir=/var/cache/cubind",
-    ]
+    replica = ["cubind", *services["replica-2"]["command"], "--cache-dir=/var/cache/cubind"]
     moves = {"/run/secrets": str(secrets), "//valkey": "//127.0.0.1"}
     with two_replicas(folder, replica, services["valkey"]["command"], moves) as ports:
         expect_sharing(folder, ports, client)
@@ -319,9 +251,7 @@ def check_compose(folder: Path) -> None:
 def check_systemd(folder: Path) -> None:
     unit = (DEPLOY / "systemd/cubind.service").read_text()
     program = json.dumps(shutil.which("cubind"), ensure_ascii=False)
-    (folder / "cubind.service").write_text(
-        unit.replace("ExecStart=cubind", f"ExecStart={program}")
-    )
+    (folder / "cubind.service").write_text(unit.replace("ExecStart=cubind", f"ExecStart={program}"))
     # This option makes a warning about the unit an error.
     run("systemd-analyze", "verify", "--recursive-errors=no", folder / "cubind.service")
     [line] = re.findall(r"^ExecStart=(.*)", unit, re.MULTILINE)
@@ -331,20 +261,14 @@ def check_systemd(folder: Path) -> None:
         "--socket-group cubind": f"--socket-group {os.getgid()}",
     }
     with serving(shlex.split(moved([line], moves)[0]), " is ready"):
-        expect(
-            compile_kernel(folder, f"unix:{folder}/cubind.sock", {}) == "compiled",
-            "no compile",
-        )
+        expect(compile_kernel(folder, f"unix:{folder}/cubind.sock", {}) == "compiled", "no compile")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", nargs="?", type=Path, default=DEPLOY.parent / "build")
     programs = parser.parse_args().build.resolve() / "bin"
-    expect(
-        (programs / "cubind").exists(),
-        f"there is no cubind in {programs}; build it first",
-    )
+    expect((programs / "cubind").exists(), f"there is no cubind in {programs}; build it first")
     os.environ["PATH"] = f"{programs}:{os.environ['PATH']}"
     for name in [name for name in os.environ if name.startswith("CUBIND_")]:
         del os.environ[name]
