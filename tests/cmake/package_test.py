@@ -89,7 +89,7 @@ class InstalledPackageTest(Workspace):
 
 
 class SubprojectTest(Workspace):
-    """Builds all of cubind again only if CUBIND_TEST_LONG is set, since that takes minutes."""
+    """Builds all of cubind again only if CUBIND_LONG_TESTS is set, since that takes minutes."""
 
     def check(self, name, option):
         self.require("ninja")
@@ -103,7 +103,7 @@ class SubprojectTest(Workspace):
             self.assertIn(part, plan)
         self.assertNotIn("gtest", plan)
         self.assertIn("CMAKE_BUILD_TYPE:STRING=\n", (project / "build/CMakeCache.txt").read_text())
-        if "CUBIND_TEST_LONG" in os.environ:
+        if os.environ.get("CUBIND_LONG_TESTS"):
             self.build(project, "--target", "app", "--parallel", str(os.cpu_count()))
             self.assertRegex(self.output_of(project / "build/app"), r"mad\S+ .*, 1234, 7;")
 
