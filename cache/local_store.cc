@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
@@ -134,11 +135,14 @@ absl::Status LocalStore::TryPut(absl::Span<const Record> records) {
   }
   Database::Batch batch(*database_);
   absl::flat_hash_set<std::pair<Table, Digest>> seen;
+  bool replaces = false;
+  const absl::Cleanup note_change = [&] { version_ += replaces ? 1 : 0; };
   for (const Record& record : records) {
     if (!seen.insert({record.table, record.key}).second) continue;
     const std::optional<Usage> old = database_->GetUsage(record.table, record.key);
     const Usage usage{record.value.size(), NextTick(), old ? old->uses : 0};
     CUBIND_RETURN_IF_ERROR(Note(batch.Put(record, usage, old ? old->size : 0)));
+    replaces |= old && record.table != Table::kLists;
     if (old) Count(record.table, old->size, -1);
     Count(record.table, usage.size, 1);
   }
@@ -154,6 +158,7 @@ void LocalStore::Erase(Table table, const Digest& key) {
   Database::Batch batch(*database_);
   batch.Erase({table, key, usage.value_or(Usage())});
   if (Note(batch.Write()).ok() && usage) Count(table, usage->size, -1);
+  ++version_;
 }
 
 std::vector<Digest> LocalStore::EntriesMostUsedFirst() {
@@ -219,12 +224,15 @@ void LocalStore::Reopen() {
   }
   next_reopen_ = absl::Now() + kMaintenancePeriod / 2;
   database_.reset();
+  ++version_;
 
   const std::string path = folder_ + "/db";
-  const auto open_and_count = [&](bool is_read_only = false) ABSL_NO_THREAD_SAFETY_ANALYSIS -> absl::Status {
+  const auto open_and_count = [&](bool is_read_only = false)
+                                  ABSL_NO_THREAD_SAFETY_ANALYSIS -> absl::Status {
     entries_ = bytes_ = 0;
     CUBIND_RETURN_IF_ERROR(CheckFormat(folder_));
-    CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(path, size_limit_, is_read_only));
+    CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
+                            Database::Open(path, size_limit_, is_read_only));
     CUBIND_RETURN_IF_ERROR(database->ForEachUsage([&](const UsageRow& row) {
       Count(row.table, row.usage.size, 1);
       clock_ = std::max<uint64_t>(clock_, row.usage.last_use);
@@ -263,7 +271,8 @@ absl::Status LocalStore::SaveUses() {
     const absl::MutexLock lock(&state_mutex_);
     uses.swap(unsaved_uses_);
   }
-  if (uses.empty() || !IsWritable() || DiskSpaceOf(folder_).free < database_->headroom()) return absl::OkStatus();
+  if (uses.empty() || !IsWritable() || DiskSpaceOf(folder_).free < database_->headroom())
+    return absl::OkStatus();
   Database::Batch batch(*database_);
   for (const auto& [name, use] : uses) {
     const std::optional<Usage> old = database_->GetUsage(name.first, name.second);
@@ -288,7 +297,9 @@ absl::Status LocalStore::EvictDownTo(uint64_t bytes) {
     Count(row.table, row.usage.size, -1);
     if (row.table == Table::kEntries) ++evicted_entries_;
   }
-  return Note(batch.Write());
+  absl::Status status = Note(batch.Write());
+  ++version_;
+  return status;
 }
 
 void LocalStore::Count(Table table, uint64_t size, int sign) {

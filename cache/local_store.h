@@ -50,6 +50,8 @@ class LocalStore : public Store {
   absl::StatusOr<uint64_t> Clear();
 
   Totals totals() const { return {entries_, bytes_, evicted_entries_}; }
+  // Changes after an entry or blob has been removed or replaced.
+  uint64_t version() const { return version_; }
   uint64_t size_limit() const { return size_limit_; }
   // Grows by one for each quarter of the size limit that is written.
   uint64_t turnover() const { return written_bytes_ / (size_limit_ / 4 + 1); }
@@ -85,6 +87,7 @@ class LocalStore : public Store {
   std::atomic<uint64_t> evicted_entries_ = 0;
   std::atomic<uint64_t> written_bytes_ = 0;
   std::atomic<uint64_t> clock_ = 0;
+  std::atomic<uint64_t> version_ = 0;
 
   // Shared to use the database, exclusive to replace it.
   absl::Mutex open_mutex_;

@@ -38,11 +38,19 @@ std::vector<std::string> InputsOf(const records::Recipe& recipe) {
 }  // namespace
 
 std::optional<Blob> ResultCache::GetBlob(const Digest& digest) {
+  const uint64_t version = local_.version();
+  if (std::optional<Blob> blob = recent_blobs_.Find(digest, version)) {
+    local_.Touch(Table::kBlobs, digest);
+    return blob;
+  }
   absl::StatusOr<std::string> data = local_.Get(Table::kBlobs, digest);
   if (!data.ok() && !absl::IsDataLoss(data.status())) return std::nullopt;
   if (data.ok()) {
     Blob blob(*std::move(data));
-    if (blob.digest() == digest) return blob;
+    if (blob.digest() == digest) {
+      recent_blobs_.Remember(digest, version, blob, blob.size());
+      return blob;
+    }
   }
   Discard(Table::kBlobs, digest);
   return std::nullopt;
@@ -57,9 +65,14 @@ void ResultCache::PutBlobs(absl::Span<const Blob> blobs) {
 }
 
 std::optional<records::Entry> ResultCache::GetEntry(const Digest& result_key) {
-  auto entry =
-      Unseal<records::Entry>(Table::kEntries, result_key, local_.Get(Table::kEntries, result_key));
-  if (!entry) return std::nullopt;
+  const uint64_t version = local_.version();
+  std::optional<records::Entry> entry = recent_entries_.Find(result_key, version);
+  if (!entry) {
+    entry = PeekEntry(result_key);
+    if (!entry) return std::nullopt;
+    recent_entries_.Remember(result_key, version, *entry, entry->ByteSizeLong());
+  }
+  local_.Touch(Table::kEntries, result_key);
   for (const records::Output& output : entry->outputs()) {
     if (auto digest = Digest::FromBytes(output.digest())) local_.Touch(Table::kBlobs, *digest);
   }

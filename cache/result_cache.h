@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "base/blob.h"
 #include "cache/local_store.h"
+#include "cache/verified_memo.h"
 #include "records.pb.h"
 
 namespace cubind {
@@ -73,6 +74,8 @@ class ResultCache {
   void Discard(Table table, const Digest& key);
 
   LocalStore& local_;
+  VerifiedMemo<Blob> recent_blobs_;
+  VerifiedMemo<records::Entry> recent_entries_;
   std::atomic<uint64_t> damaged_records_ = 0;
   std::atomic<uint64_t> store_failures_ = 0;
 
