@@ -16,15 +16,6 @@ namespace {
 // A worker that holds more between jobs is replaced: some versions of the libraries leak.
 constexpr uint64_t kMaxIdleMemory = uint64_t{1} << 30;
 
-// One seed for all would give the anonymous kernels of two units one name.
-uint32_t RandomSeedOf(const Job& job) {
-  const std::vector<std::string> words(job.task.options().begin(), job.task.options().end());
-  if (HasOption(ParseOptions(words), Option::Kind::kRandomSeed)) return 0;
-  uint32_t seed = 0;
-  std::memcpy(&seed, job.key.view().data(), sizeof seed);
-  return std::max(seed >> 1, 1U);
-}
-
 worker::Job ToWorkerJob(const Job& job) {
   const records::Task& task = job.task;
   worker::Job order;
@@ -92,6 +83,15 @@ absl::StatusOr<WorkerResult> RunOnWorker(const Job& job, absl::Span<const absl::
 }
 
 }  // namespace
+
+// One seed for all would give the anonymous kernels of two units one name.
+uint32_t RandomSeedOf(const Job& job) {
+  const std::vector<std::string> words(job.task.options().begin(), job.task.options().end());
+  if (HasOption(ParseOptions(words), Option::Kind::kRandomSeed)) return 0;
+  uint32_t seed = 0;
+  std::memcpy(&seed, job.key.view().data(), sizeof seed);
+  return std::max(seed >> 1, 1U);
+}
 
 bool Attempt::Equals(const Outcome& other) const {
   const auto same_name = [](const v1::LoweredName& a, const v1::LoweredName& b) {

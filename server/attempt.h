@@ -34,6 +34,9 @@ struct AttemptHooks {
   std::function<void()> started = [] {};
 };
 
+// The seed that the compiler is given, or 0 if the options have their own.
+uint32_t RandomSeedOf(const Job& job);
+
 // `inputs` are those of `files`, or stand in for them. Takes the record out of `files`.
 Attempt RunAttempt(const Job& job, absl::Span<const absl::string_view> inputs, JobFiles& files,
                    const Limits& limits, const AttemptHooks& hooks, PchOrder* pch = nullptr);

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "server/prologue.h"
@@ -19,14 +20,14 @@ namespace {
 constexpr absl::string_view kProgramName = "cubind.prologue.cu";
 constexpr absl::string_view kMangledProgramName = "cubind_prologue_cu";
 
-// Shows the state that a prologue leaves behind, in code, names and warnings.
+// Shows the state that a prologue leaves behind, in code, names and warnings. It defines nothing
+// but a template, so only the prologue or the random seed can give it its names.
 constexpr absl::string_view kCanary = R"(
 struct CubindCanary { char first; double second; };
-static __device__ int cubind_canary_variable = sizeof(CubindCanary) + __LINE__;
 namespace {
 template <int> __global__ void CubindCanaryKernel(int* out) {
   int unused;
-  *out = cubind_canary_variable++;
+  *out = sizeof(CubindCanary) + __LINE__;
 }
 }
 )";
@@ -40,6 +41,16 @@ Job CanaryJob(Job job) {
   compile.clear_name_expressions();
   compile.add_name_expressions(kCanaryKernel);
   return job;
+}
+
+// Whether the names of anonymous namespaces and internal symbols come from the random seed, or may.
+bool MayShowSeed(const Job& job, const Outcome& outcome) {
+  const uint32_t seed = RandomSeedOf(job);
+  const auto ptx =
+      std::ranges::find(outcome.entry.outputs(), v1::FORMAT_PTX, &records::Output::format);
+  return seed == 0 || ptx == outcome.entry.outputs().end() ||
+         absl::StrContains(outcome.FindOutput(ptx->digest())->data(),
+                           absl::StrCat("_", absl::Hex(seed, absl::kZeroPad8)));
 }
 
 }  // namespace
@@ -72,7 +83,10 @@ absl::StatusOr<std::shared_ptr<const Pch>> Pch::Make(const Job& job, Caller& cal
   CUBIND_RETURN_IF_ERROR(pch->CheckContent());
 
   const std::optional<Attempt> again = pch->Compile(canary, canary_inputs, files, limits, hooks);
-  if (!again || !again->Equals(made.outcome)) return Unfit("it changes warnings or names");
+  pch->has_external_definition_ = !MayShowSeed(canary, made.outcome);
+  if (!again || again->outcome.entry.log() != made.outcome.entry.log() ||
+      (!pch->has_external_definition_ && !again->Equals(made.outcome)))
+    return Unfit("it changes warnings or names");
   if (again->header_bytes >= made.header_bytes) return Unfit("NVRTC does not use it");
   const std::optional<Attempt> real = pch->Compile(job, inputs, files, limits, hooks);
   if (!real || !real->Equals(expected) || real->outcome.key != expected.key) {
@@ -91,7 +105,10 @@ std::optional<Attempt> Pch::Compile(const Job& job, absl::Span<const absl::strin
       open(absl::StrCat("/proc/self/fd/", file_.get()).c_str(), O_RDONLY | O_CLOEXEC));
   if (!own.valid()) return std::nullopt;
   PchOrder order{worker::Compile::USE_PCH, own.get(), parent_};
-  return RunAttempt(job, inputs, replayed, limits, hooks, &order);
+  Attempt attempt = RunAttempt(job, inputs, replayed, limits, hooks, &order);
+  if (has_external_definition_ && attempt.outcome.succeeded && MayShowSeed(job, attempt.outcome))
+    return std::nullopt;
+  return attempt;
 }
 
 absl::Status Pch::CheckContent() {

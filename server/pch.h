@@ -22,7 +22,7 @@ class Pch {
                                                          const std::function<bool()>& is_wanted);
 
   // Compiles a job whose prologue, options and toolchain are the same. Returns nothing if the job
-  // finds other files than the making did. `files` is only copied.
+  // finds other files than the making did, or would get other names. `files` is only copied.
   std::optional<Attempt> Compile(const Job& job, absl::Span<const absl::string_view> inputs,
                                  const JobFiles& files, const Limits& limits,
                                  const AttemptHooks& hooks) const;
@@ -36,6 +36,9 @@ class Pch {
 
   UniqueFd file_;
   uint64_t size_ = 0;
+  // NVRTC names anonymous namespaces after the first external definition, or else after the random
+  // seed. It overlooks one that is precompiled, unless the body defines a function or variable.
+  bool has_external_definition_ = false;
   std::weak_ptr<WorkerParent> parent_;
   std::vector<JobFiles::Step> steps_;
 };

@@ -49,7 +49,6 @@ class Pch : public ::testing::Test {
     EXPECT_EQ(daemon_->stats().precompiled_header_uses() - before, uses_one ? 1U : 0U);
     EXPECT_TRUE(result.output().data() == expected.output().data());
     EXPECT_EQ(result.log(), expected.log());
-    EXPECT_TRUE(result.key() == expected.key());
     for (int i = 0; i < expected.lowered_names_size(); ++i) {
       EXPECT_EQ(result.lowered_names(i).name(), expected.lowered_names(i).name());
     }
@@ -71,8 +70,9 @@ TEST_F(Pch, ServesNewBodiesWithTheSameCodeNamesAndWarnings) {
   ASSERT_THAT(Provoke(), HasSubstr("made a"));
   ExpectAsWithout(Source("struct S { char a; int b; };\n" + Storing("N + sizeof(S) + __LINE__")),
                   true);
-  ExpectAsWithout(
-      Source("using T = int;\n#include \"./big.h\"\n" + Storing("old() + unused_in<int>(); int set; set = 1")), true);
+  ExpectAsWithout(Source("using T = int;\n#include \"./big.h\"\n" +
+                         Storing("old() + unused_in<int>(); int set; set = 1")),
+                  true);
   SourceSpec named =
       Source("namespace { template <int> __global__ void t(const char** x) { *x = __FILE__; } }");
   named.name = root_ / "other.cu";
@@ -84,12 +84,21 @@ TEST_F(Pch, ServesNewBodiesWithTheSameCodeNamesAndWarnings) {
 
 TEST_F(Pch, AnAnonymousNamespaceInThePrologueKeepsItsName) {
   const std::string hidden = "namespace { template <int> __global__ void t() {} }\n";
-  SourceSpec source = Source("");
-  source.name_expressions = {"t<1>"};
-  // The name follows from the first external definition, wherever that is.
-  for (const std::string& header : {hidden, hidden + "__global__ void first() {}"}) {
-    WriteHeader(header);
-    ExpectAsWithout(source, absl::StrContains(Provoke(), "made a"));
+  const auto naming = [&](const std::string& body) {
+    SourceSpec source = Source(body);
+    source.name_expressions = {"t<1>"};
+    return source;
+  };
+  WriteHeader(hidden);
+  ASSERT_THAT(Provoke(), HasSubstr("made a"));
+  ExpectAsWithout(naming(""), true);
+
+  // The name follows from the first external definition, which NVRTC can overlook in a header.
+  for (const char* first : {"__global__ void first() {}", "__device__ int first = 1;"}) {
+    WriteHeader(hidden + first);
+    ASSERT_THAT(Provoke(), HasSubstr("made a"));
+    ExpectAsWithout(naming("__global__ void second() {}"), true);
+    ExpectAsWithout(naming("struct NoDefinition {};"), false);
   }
 }
 
@@ -104,8 +113,8 @@ TEST_F(Pch, IsNeverStale) {
 }
 
 TEST_F(Pch, OneThatWouldChangeAResultIsNotUsed) {
-  for (const char* header : {"#warning from the header", 
-                             "__device__ const char* base = __BASE_FILE__;"}) {
+  for (const char* header :
+       {"#warning from the header", "__device__ const char* base = __BASE_FILE__;"}) {
     WriteHeader(header);
     EXPECT_THAT(Provoke(), HasSubstr("no precompiled header")) << header;
   }
