@@ -136,9 +136,11 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
   rocksdb::DB* db = nullptr;
 #endif
   const rocksdb::Status status =
-      is_read_only ? rocksdb::DB::OpenForReadOnly(options, path, families, &database->families_, &db)
-                   : rocksdb::DB::Open(options, path, families, &database->families_, &db);
-  database->db_ = std::unique_ptr<rocksdb::DB>(std::move(db));  // NOLINT(performance-move-const-arg)
+      is_read_only
+          ? rocksdb::DB::OpenForReadOnly(options, path, families, &database->families_, &db)
+          : rocksdb::DB::Open(options, path, families, &database->families_, &db);
+  database->db_ =
+      std::unique_ptr<rocksdb::DB>(std::move(db));  // NOLINT(performance-move-const-arg)
   if (status.IsNotFound()) return absl::DataLossError(status.ToString());
   CUBIND_RETURN_IF_ERROR(ToStatus(status));
   return database;
@@ -154,7 +156,8 @@ absl::StatusOr<std::string> Database::Get(Table table, const Digest& key) {
   for (uint64_t index = 0; value.size() == index * kPieceSize; ++index) {
     if (index == 1) value.reserve(GetUsage(table, key).value_or(Usage()).size);
     rocksdb::ReadOptions options;
-    options.fill_cache = index == 0;
+    // Blobs would crowd out the small records that lead to them.
+    options.fill_cache = table != Table::kBlobs;
     rocksdb::PinnableSlice piece;
     const absl::Status status =
         ToStatus(db_->Get(options, Family(table), PieceKey(key, index), &piece));

@@ -35,12 +35,17 @@ add_library(cubind_service STATIC
 target_link_libraries(cubind_service PUBLIC
   cubind_cache cubind_log cubind_shared_cache cubind_toolchain_layout cubind_worker_channel)
 
+cubind_add_proto(cubind_health_messages ${CMAKE_CURRENT_SOURCE_DIR} health.proto)
+cubind_add_proto(cubind_health_rpc ${CMAKE_CURRENT_SOURCE_DIR} health.proto GRPC)
+target_link_libraries(cubind_health_rpc PUBLIC cubind_health_messages gRPC::grpc++)
+
 # A program of its own, so that the command line does not load RocksDB.
 add_executable(cubind-daemon
   credentials.cc
   daemon.cc
   detach.cc
   flags.cc
+  health.cc
   http_server.cc
   listener.cc
   main.cc
@@ -49,7 +54,7 @@ add_executable(cubind-daemon
   security.cc
   token_file.cc)
 target_link_libraries(cubind-daemon PRIVATE
-  cubind_service cubind_rpc gRPC::grpc gRPC::grpc++_reflection CLI11::CLI11 PkgConfig::PROMETHEUS)
+  cubind_service cubind_health_rpc cubind_rpc gRPC::grpc gRPC::grpc++_reflection CLI11::CLI11 PkgConfig::PROMETHEUS)
 set_target_properties(cubind-daemon PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CUBIND_LIBEXEC_DIRECTORY})
 add_dependencies(cubind-daemon cubind-worker)

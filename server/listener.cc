@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -18,12 +17,12 @@
 
 #include "absl/synchronization/notification.h"
 #include "server/credentials.h"
+#include "server/health.h"
 #include "server/rpc_service.h"
 
 namespace cubind {
 namespace {
 
-constexpr char kServiceName[] = "cubind.v1.Cubind";
 // Room for a request's own fields beside its files.
 constexpr uint64_t kMessageOverhead = uint64_t{16} << 20;
 // Time for the last answers to leave, once no call is under way.
@@ -69,10 +68,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const Address& address
                                                           const Security& security,
                                                           Service& service, Lifecycle& lifecycle) {
   static std::once_flag once;
-  std::call_once(once, [] {
-    grpc::EnableDefaultHealthCheckService(true);
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  });
+  std::call_once(once, [] { grpc::reflection::InitProtoReflectionServerBuilderPlugin(); });
   const std::string failure = "cannot listen on " + address.ToString();
   const bool is_unix = address.scheme == Address::Scheme::kUnix;
   std::unique_ptr<Listener> listener(new Listener(address, is_unix && !group, security, lifecycle));
@@ -90,10 +86,11 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const Address& address
                            listener->credentials_, &port);
   listener->rpc_service_ = MakeRpcService(service, lifecycle, listener->gate_);
   builder.RegisterService(listener->rpc_service_.get());
+  listener->health_service_ = MakeHealthService(lifecycle);
+  builder.RegisterService(listener->health_service_.get());
   listener->server_ = builder.BuildAndStart();
   if (!listener->server_)
     return absl::UnavailableError(failure + ": the address is in use, or not ours to take");
-  listener->server_->GetHealthCheckService()->SetServingStatus(kServiceName, true);
   if (is_unix) {
     // The daemon's umask has kept it private so far.
     if (group) CUBIND_RETURN_IF_ERROR(listener->ShareSocket(*group));
@@ -111,8 +108,7 @@ bool Listener::IsUnreachable() const {
 }
 
 void Listener::Drain(absl::Time deadline) {
-  server_->GetHealthCheckService()->Shutdown();
-  // gRPC would also wait for idle clients that are slow to hang up, and for health watchers.
+  // gRPC would also wait for idle clients that are slow to hang up.
   absl::Notification is_down;
   const std::jthread closer([&] {
     for (absl::Duration wait = kLastWords; !is_down.WaitForNotificationWithTimeout(wait);) {

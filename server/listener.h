@@ -52,6 +52,7 @@ class Listener {
   UniqueFd socket_lock_;
   std::optional<FileStamp> socket_stamp_;
   std::unique_ptr<grpc::Service> rpc_service_;
+  std::unique_ptr<grpc::Service> health_service_;
   std::unique_ptr<grpc::Server> server_;
 };
 

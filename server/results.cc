@@ -50,7 +50,8 @@ absl::Status FillResult(const Job& job, const Answer& answer, v1::Result& result
     const absl::string_view data = outcome.FindOutput(stored.digest())->data();
     output.set_format(stored.format());
     output.set_digest(stored.digest());
-    output.set_data(data.data(), data.size());
+    // set_data would make a temporary copy.
+    output.mutable_data()->assign(data.data(), data.size());
   }
   if (outcome.succeeded && !result.has_output() && job.need != Job::Need::kAll) {
     return absl::InvalidArgumentError(absl::StrCat("with these options, ", NameOf(job.task),

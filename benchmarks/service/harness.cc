@@ -28,7 +28,10 @@ void Report(const Row& row) {
   const char* faster = row.goal == Row::Goal::kFaster ? " faster" : "";
   std::cout << absl::StrFormat("| %s | %s | %s | %s | %.*f×%s | %s %g× | %s |", row.name,
                                Amount(row.cubind, row.unit), row.baseline_name,
-                               Amount(row.baseline, row.unit), row.ratio() < 10 ? 2 : 0,
+                               Amount(row.baseline, row.unit),
+                               row.ratio() < 10   ? 2
+                               : row.ratio() < 20 ? 1
+                                                  : 0,
                                row.ratio(), faster, row.goal == Row::Goal::kAtMost ? "≤" : "≥",
                                row.target, row.is_met() ? "met" : "missed")
             << std::endl;

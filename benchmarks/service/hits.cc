@@ -92,7 +92,17 @@ void MeasureCubHits(const test::OwnDaemon& daemon) {
 
 void MeasureHitsUnderLoad(const test::OwnDaemon& daemon) {
   const Call hit = HitOf(PlainKernel(0));
-  const double idle = Quantile(Times(10'000, hit), 0.99);
+  const auto back_to_back = [&] { return Quantile(Times(10'000, hit), 0.99); };
+  const auto paced = [&] {
+    std::vector<double> times(1'500);
+    for (double& time : times) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      time = Seconds(hit);
+    }
+    return Quantile(times, 0.99);
+  };
+  const double idle = back_to_back();
+  const double idle_paced = paced();
   const unsigned workers = std::thread::hardware_concurrency();
   std::atomic<int> next = 1000;
   std::vector<std::jthread> load(2 * workers);
@@ -103,8 +113,10 @@ void MeasureHitsUnderLoad(const test::OwnDaemon& daemon) {
     });
   }
   test::Eventually([&] { return daemon.stats().running_jobs() == workers; });
-  Report({"Hits while every worker is busy, 99th percentile", "hits when idle",
-          Quantile(Times(10'000, hit), 0.99), idle, Goal::kAtMost, 5});
+  Report({"Hits while every worker is busy, 99th percentile", "hits when idle", back_to_back(),
+          idle, Goal::kAtMost, 5});
+  Report(
+      {"The same with 2 ms between hits", "hits when idle", paced(), idle_paced, Goal::kAtMost, 5});
   for (std::jthread& thread : load) thread.request_stop();
 }
 

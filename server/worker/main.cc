@@ -72,7 +72,7 @@ void YieldToShortTasks() {
     uint64_t flags = 0;
     int32_t nice = getpriority(PRIO_PROCESS, 0);
     uint32_t priority = 0;
-    uint64_t slice_ns = 50'000'000;
+    uint64_t slice_ns = 4'000'000;
     uint64_t deadline = 0;
     uint64_t period = 0;
   } attributes;
