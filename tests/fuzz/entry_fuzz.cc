@@ -14,7 +14,9 @@ void Check(absl::string_view bytes) {
       *LocalStore::Open(std::filesystem::current_path(), 64 << 20).value().release();
   ResultCache cache(store);
   const Digest key = Digest::Of("key");
-  store.Put({{Table::kEntries, key, bytes}, {Table::kLists, key, bytes}, {Table::kBlobs, key, bytes}})
+  store
+      .Put(
+          {{Table::kEntries, key, bytes}, {Table::kLists, key, bytes}, {Table::kBlobs, key, bytes}})
       .IgnoreError();
   if (cache.GetEntry(key) || !cache.GetShapes(key).empty()) std::abort();
   if (cache.GetBlob(key).has_value() != (bytes == "key")) std::abort();

@@ -29,9 +29,10 @@ std::set<std::string> Describe(const google::protobuf::FileDescriptor& file) {
   for (int i = 0; i < file.message_type_count(); ++i) {
     for (int j = 0; j < file.message_type(i)->field_count(); ++j) {
       const auto* field = file.message_type(i)->field(j);
-      const std::string type = field->message_type() != nullptr ? std::string(field->message_type()->name())
-                               : field->enum_type() != nullptr  ? std::string(field->enum_type()->name())
-                                                                : std::string(field->type_name());
+      const std::string type =
+          field->message_type() != nullptr ? std::string(field->message_type()->name())
+          : field->enum_type() != nullptr  ? std::string(field->enum_type()->name())
+                                           : std::string(field->type_name());
       add(field, absl::StrCat(field->number(), field->is_repeated() ? " repeated " : " ", type,
                               field->containing_oneof() != nullptr ? " oneof" : ""));
     }
@@ -43,8 +44,10 @@ std::set<std::string> Describe(const google::protobuf::FileDescriptor& file) {
   }
   for (int i = 0; file.service_count() > 0 && i < file.service(0)->method_count(); ++i) {
     const auto* call = file.service(0)->method(i);
-    add(call, absl::StrCat(call->client_streaming() ? "stream " : "", std::string(call->input_type()->name()),
-                           call->server_streaming() ? " stream " : " ", std::string(call->output_type()->name())));
+    add(call, absl::StrCat(call->client_streaming() ? "stream " : "",
+                           std::string(call->input_type()->name()),
+                           call->server_streaming() ? " stream " : " ",
+                           std::string(call->output_type()->name())));
   }
   return lines;
 }
@@ -63,7 +66,8 @@ TEST(Release, NoFlagIsRemoved) {
     const Words words = absl::StrSplit(line, ' ');
     const std::set<std::string> help = absl::StrSplit(
         Execute({{CubindProgram(), words[0], "--help"}}).out, absl::ByAnyChar(" \n,[]"));
-    for (const std::string& word : words) EXPECT_TRUE(help.contains(word)) << words[0] << " " << word;
+    for (const std::string& word : words)
+      EXPECT_TRUE(help.contains(word)) << words[0] << " " << word;
   }
 }
 
@@ -103,14 +107,16 @@ TEST(Release, KeysStayTheSame) {
             "52ba3a264073896daa84ed3b7aca784f5873a44519ea978440a31e0f93ff191b");
 
   task.mutable_link()->add_inputs()->set_digest("input");
-  EXPECT_EQ(TaskKey(task, "").Hex(), "cbc84ebc831a5f7aee6b72938830979fd75cae0ff41ef863840652a637a24082");
+  EXPECT_EQ(TaskKey(task, "").Hex(),
+            "cbc84ebc831a5f7aee6b72938830979fd75cae0ff41ef863840652a637a24082");
 }
 
 // format-1/ was filled by requests/commands.txt, with CUDA 13.0.88.
 class FormatOne : public ::testing::Test {
  protected:
   FormatOne() {
-    std::filesystem::copy(kFolder + "/format-1", cache_.path(), std::filesystem::copy_options::recursive);
+    std::filesystem::copy(kFolder + "/format-1", cache_.path(),
+                          std::filesystem::copy_options::recursive);
   }
   TempFolder cache_;
 };
