@@ -65,7 +65,7 @@ absl::StatusOr<std::unique_ptr<LocalStore>> LocalStore::Open(const std::string& 
   CUBIND_RETURN_IF_ERROR(CheckFormat(folder));
   // Compaction needs room beside the data, so a small disk lowers the limit.
   std::unique_ptr<LocalStore> store(
-      new LocalStore(folder, std::min(size_limit, DiskSpaceOf(folder).total / 3 * 2)));
+      new LocalStore(folder, std::min(size_limit, DiskSpaceOf(folder).total / 2)));
   store->Reopen();
   store->maintainer_ = std::thread(&LocalStore::Maintain, store.get());
   return store;

@@ -58,7 +58,7 @@ absl::Status Resolver::FindOrJoin(Pending& pending) {
       if (!is_lookup) sighting = shared_->Look(job, pending.flight_key);
       CUBIND_ASSIGN_OR_RETURN(hit, shared_->Find(job, search_));
     }
-    if (hit) pending.answer = *std::move(hit);
+    if (hit) pending.answer = *hit;
     if (hit || is_lookup) break;
     const bool may_defer = pending.waits < kMaxWaits && pending.deferrals < kMaxDeferrals;
     if (shared_ != nullptr && sighting.is_running_elsewhere && may_defer) {

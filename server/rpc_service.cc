@@ -18,8 +18,8 @@ grpc::Status ToGrpc(const absl::Status& status) {
 
 template <typename Response>
 absl::Status Deliver(absl::StatusOr<Response> result, Response* response) {
-  if (result.ok()) *response = *std::move(result);
-  return result.ok() ? absl::OkStatus() : result.status();
+  CUBIND_ASSIGN_OR_RETURN(*response, std::move(result));
+  return absl::OkStatus();
 }
 
 absl::string_view MetadataOf(const grpc::ServerContext& context, const char* name) {
