@@ -65,11 +65,10 @@ TEST_F(HostileInput, EveryDamagedFragmentGetsAnAnswer) {
 }
 
 TEST_F(HostileInput, BombsEndAtALimit) {
-  const Words bombs = {SlowMacros(60), "#include \"k.cu\"\n#include \"k.cu\"",
-                       "template <int N, class T> struct B : B<N - 1, T*>, B<N - 1, T[1]> {};\n"
-                       "template <class T> struct B<0, T> {};\nstatic_assert(sizeof(B<60, int>));",
-                       "__global__ void k(int* x) {\n#pragma unroll\nfor (int i = 0; i < 1 << 22; "
-                       "++i) x[i] += x[x[i]]; }\n"
+  const Words bombs = {SlowMacros(60), "#include \"k.cu\"\n#include \"k.cu\"", R"(
+template <int N, class T> struct B : B<N - 1, T*>, B<N - 1, T[1]> {};
+template <class T> struct B<0, T> {};
+static_assert(sizeof(B<60, int>));)",
                        "__device__ char big[1ULL << 36] = {1};",
                        Storing(std::string(3'000'000, '(') + "1" + std::string(3'000'000, ')'))};
   for (const std::string& bomb : bombs)

@@ -29,7 +29,7 @@ ports:
   http: 7421
 
 cache:
-  # The cache takes two thirds. Compaction needs the rest.
+  # The cache takes half. Compaction needs the rest.
   volumeGiB: 30
   # If false, the cache lives as long as its pod.
   persistent: true

@@ -49,7 +49,7 @@ spec:
             - --token-file=/etc/cubind/auth/token
             - --admin-token-file=/etc/cubind/auth/admin-token
             - --cache-dir=/var/cache/cubind
-            - --cache-size={{ div (mul .Values.cache.volumeGiB 2048) 3 }}MiB
+            - --cache-size={{ mul .Values.cache.volumeGiB 512 }}MiB
             - --workers={{ .Values.workers }}
             - --job-memory={{ .Values.jobMemoryGiB }}GiB
             - --job-timeout={{ int .Values.jobTimeoutSeconds }}s
