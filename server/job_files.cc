@@ -21,7 +21,7 @@ FileState ObserveToolkit(const Toolchain& toolchain, FileObserver& observer,
 }
 
 bool Mentions(absl::string_view text, absl::string_view word) {
-  return memmem(text.data(), text.size(), word.data(), word.size()) != nullptr;
+  return !text.empty() && memmem(text.data(), text.size(), word.data(), word.size()) != nullptr;
 }
 
 }  // namespace

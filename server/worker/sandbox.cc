@@ -32,6 +32,10 @@ constexpr int kAllowedCalls[] = {
     SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getrusage,
     SYS_getrlimit, SYS_setrlimit, SYS_getrandom, SYS_sysinfo, SYS_uname, SYS_times, SYS_time,
     SYS_gettimeofday, SYS_clock_gettime, SYS_clock_getres, SYS_nanosleep, SYS_clock_nanosleep,
+#ifdef __SANITIZE_ADDRESS__
+    // The sanitizers test whether memory can be read by writing it to a pipe.
+    SYS_pipe, SYS_pipe2,
+#endif
 };
 // clang-format on
 

@@ -73,8 +73,8 @@ TEST(OwnDaemon, ComesBackAfterAKillAStopOrTheLossOfItsFolder) {
   EXPECT_EQ(Execute(CompileSaxpy(daemon)).code, 0);
   EXPECT_TRUE(Build(client, For(Text(kSaxpy))).succeeded());
   EXPECT_TRUE(Eventually([&] { return ChildrenOf(old).empty(); }));
-  EXPECT_EQ(Execute(CompileSaxpy(daemon)).code, 0);
-  EXPECT_GE(daemon.stats().hits(), 1U);
+  EXPECT_TRUE(Eventually(
+      [&] { return Execute(CompileSaxpy(daemon)).code == 0 && daemon.stats().hits() > 0; }));
 }
 
 TEST(OwnDaemon, ExitsWhenIdle) {

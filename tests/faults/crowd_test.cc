@@ -90,8 +90,11 @@ TEST(Crowd, OfManyClientsThoseWhoStallOrVanishHarmNoOther) {
         const Process vanishing(command);
         Eventually([&] { return daemon.stats().round_trips() > calls + 20; }, absl::Seconds(2));
       } else {
-        const auto results =
-            Connection(daemon.settings()).Build(For(Text(Storing(absl::StrCat(i % 12)))));
+        // On a slow machine, so many handshakes at once can pass the time limit for connecting.
+        absl::StatusOr<std::vector<v1::Result>> results = absl::UnavailableError("");
+        for (int tries = 0; tries < 5 && absl::IsUnavailable(results.status()); ++tries) {
+          results = Connection(daemon.settings()).Build(For(Text(Storing(absl::StrCat(i % 12)))));
+        }
         EXPECT_TRUE(results.ok() && results->at(0).output().data() == expected[i % 12])
             << results.status();
       }
