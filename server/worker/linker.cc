@@ -160,6 +160,8 @@ Product Linker::Run(const std::vector<std::string>& options, const std::vector<s
                     bool to_ptx) const {
   const StandardErrorCapture capture;
   if (!capture.is_active()) return Product::Failure(Done::FAULT, "cannot capture standard error");
+  // nvJitLink keeps the pointers to these, and reads them when it writes its log.
+  std::vector<std::string> names(inputs.size());
   nvJitLinkHandle handle = nullptr;
   nvJitLinkResult result = create_(&handle, options.size(), CStrings(options).data());
   const absl::Cleanup destroy = [&] {
@@ -176,7 +178,7 @@ Product Linker::Run(const std::vector<std::string>& options, const std::vector<s
   for (size_t i = 0; i < inputs.size(); ++i) {
     const nvJitLinkInputType type = InputTypeOf(inputs[i]);
     const bool needs_nul = type == NVJITLINK_INPUT_PTX && inputs[i].back() != '\0';
-    const std::string name = FragmentPlaceholder(i);
+    const std::string& name = names[i] = FragmentPlaceholder(i);
     if (add_(handle, type, inputs[i].c_str(), inputs[i].size() + (needs_nul ? 1 : 0),
              name.c_str()) != NVJITLINK_SUCCESS) {
       return Product::Failure(Done::CODE_ERROR, absl::StrCat("error: nvJitLink refused fragment ",

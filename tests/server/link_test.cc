@@ -79,7 +79,7 @@ TEST_F(Link, TheDeviceRuntimeLinks) {
 }
 
 TEST_F(Link, AnErrorNamesTheSymbolOrTheFragment) {
-  EXPECT_THAT(Build(client_, For(LinkOf({caller_}))), FailsInCode("'op'"));
+  EXPECT_THAT(Build(client_, For(LinkOf({caller_}))), FailsInCode("'op' in 'input1'"));
   EXPECT_THAT(Build(client_, For(LinkOf({LtoIr(kCaller)}))), FailsInCode("op"));
   EXPECT_THAT(Build(client_, For(LinkOf({LtoIr(kCaller), Prebuilt("twice.fatbin")}), "sm_80")),
               FailsInCode("fragment 2 (input2) was built for sm_90 and cannot link for sm_80"));
