@@ -1,4 +1,4 @@
-cubind_add_fragments(benchmark_fragments NAME Reduce NAMESPACE benchmarks SOURCE reduce.cu)
+cubind_add_fragments(benchmark_fragments NAME Reduce NAMESPACE cubind::benchmarks SOURCE reduce.cu)
 
 add_executable(new_operator_benchmark new_operator_benchmark.cc)
 target_compile_definitions(new_operator_benchmark PRIVATE
@@ -8,9 +8,9 @@ target_link_libraries(new_operator_benchmark PRIVATE benchmark_fragments CUDA::n
 target_link_options(new_operator_benchmark PRIVATE LINKER:--disable-new-dtags)
 
 set(mandelbrot ${PROJECT_SOURCE_DIR}/examples/mandelbrot)
-cubind_add_fragments(benchmark_fragments NAME Escape NAMESPACE benchmarks
+cubind_add_fragments(benchmark_fragments NAME Escape NAMESPACE cubind::benchmarks
   SOURCE ${mandelbrot}/escape.cu)
-cubind_add_fragments(benchmark_fragments NAME Square NAMESPACE benchmarks
+cubind_add_fragments(benchmark_fragments NAME Square NAMESPACE cubind::benchmarks
   SOURCE ${mandelbrot}/square.cu)
 add_custom_command(
   OUTPUT whole_mandelbrot.o

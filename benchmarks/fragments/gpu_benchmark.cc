@@ -5,12 +5,12 @@
 #include <dlfcn.h>
 
 #include "benchmark_fragments.h"
+#include "benchmarks/fragments/compare.h"
 #include "example.h"
-#include "medians.h"
 
 void LaunchWholeMandelbrot(dim3 grid, dim3 block, int* counts, int side, int max_steps);
 
-namespace benchmarks {
+namespace cubind::benchmarks {
 namespace {
 
 void CompareMandelbrot(const cubind::Client& client, const std::string& folder) {
@@ -99,13 +99,13 @@ void CompareLaunches(const cubind::Client& client) {
 }
 
 }  // namespace
-}  // namespace benchmarks
+}  // namespace cubind::benchmarks
 
 int main(int argc, char** argv) {
   return example::Run([&] {
     const cubind::Client client;
     std::printf("Target %s\n", cubind::CurrentTarget().c_str());
-    benchmarks::CompareMandelbrot(client, argc > 1 ? argv[1] : MANDELBROT_FOLDER);
-    benchmarks::CompareLaunches(client);
+    cubind::benchmarks::CompareMandelbrot(client, argc > 1 ? argv[1] : MANDELBROT_FOLDER);
+    cubind::benchmarks::CompareLaunches(client);
   });
 }

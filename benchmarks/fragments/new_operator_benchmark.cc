@@ -9,9 +9,9 @@
 #include <stdexcept>
 
 #include "benchmark_fragments.h"
-#include "medians.h"
+#include "benchmarks/fragments/compare.h"
 
-namespace benchmarks {
+namespace cubind::benchmarks {
 namespace {
 
 std::string NewOperator() {
@@ -58,10 +58,10 @@ void Run() {
 }
 
 }  // namespace
-}  // namespace benchmarks
+}  // namespace cubind::benchmarks
 
 int main() try {
-  benchmarks::Run();
+  cubind::benchmarks::Run();
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

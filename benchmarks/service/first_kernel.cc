@@ -7,11 +7,11 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
-#include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <string>
 #include <vector>
+
+#include "benchmarks/timing.h"
 
 #define FIND(library, name) reinterpret_cast<decltype(&name)>(dlsym(library, #name))
 
@@ -42,16 +42,15 @@ int main(int argc, char** argv) {
   std::vector<double> times(std::stoul(argv[3]));
   void* library = nullptr;
   for (double& time : times) {
-    const auto start = std::chrono::steady_clock::now();
-    if (library == nullptr) library = dlopen(argv[1], RTLD_LAZY);
-    if (library == nullptr) {
-      std::fprintf(stderr, "%s\n", dlerror());
-      return 1;
-    }
-    const auto cubind = FIND(library, CompileWithCubind);
-    if ((cubind != nullptr ? cubind(argv[2]) : CompileWithNvrtc(library, argv[2])) == 0) return 1;
-    time = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    bool has_code = false;
+    time = cubind::benchmarks::Seconds([&] {
+      if (library == nullptr) library = dlopen(argv[1], RTLD_LAZY);
+      if (library == nullptr) return;
+      const auto cubind = FIND(library, CompileWithCubind);
+      has_code = (cubind != nullptr ? cubind(argv[2]) : CompileWithNvrtc(library, argv[2])) > 0;
+    });
+    if (library == nullptr) std::fprintf(stderr, "%s\n", dlerror());
+    if (!has_code) return 1;
   }
-  std::ranges::sort(times);
-  std::printf("%.9f\n", times[times.size() / 2]);
+  std::printf("%.9f\n", cubind::benchmarks::Quantile(times, 0.5));
 }

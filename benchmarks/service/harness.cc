@@ -1,7 +1,5 @@
 #include "benchmarks/service/harness.h"
 
-#include <algorithm>
-#include <chrono>
 #include <iostream>
 #include <stdexcept>
 
@@ -38,17 +36,6 @@ void Report(const Row& row) {
 }
 
 std::string OwnPath() { return RealPath("/proc/self/exe").value(); }
-
-double Seconds(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-double Quantile(std::vector<double> values, double fraction) {
-  std::ranges::sort(values);
-  return values.at(static_cast<size_t>(fraction * static_cast<double>(values.size())));
-}
 
 std::pair<double, double> Medians(int rounds, const std::function<double()>& first,
                                   const std::function<double()>& second) {

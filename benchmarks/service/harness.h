@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "benchmarks/timing.h"
 #include "client/connection.h"
 #include "tests/support/daemon.h"
 #include "tests/support/direct.h"
@@ -46,8 +47,6 @@ int ServeBareCalls(const std::string& socket);
 int CompileVariants(int prologue, int first, int count);
 std::string OwnPath();
 
-double Seconds(const std::function<void()>& work);
-double Quantile(std::vector<double> values, double fraction);
 // The medians of two trials, each of which returns its seconds. They take turns, so that a change
 // of clocks or load falls on both.
 std::pair<double, double> Medians(int rounds, const std::function<double()>& first,

@@ -1,25 +1,18 @@
 #pragma once
 
-#include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <functional>
 #include <vector>
 
-namespace benchmarks {
+#include "benchmarks/timing.h"
+
+namespace cubind::benchmarks {
 
 struct Contender {
   const char* name;
   // Returns the seconds of one trial.
   std::function<double()> trial;
 };
-
-template <typename Work>
-double Seconds(Work work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 // Prints each contender's median, and its ratio to the first's. After a warm-up they take turns,
 // so that a change of clocks or load falls on all alike.
@@ -34,12 +27,11 @@ inline void Compare(const char* title, int rounds, const std::vector<Contender>&
   }
   std::printf("%s (median of %d)\n", title, rounds);
   for (size_t i = 0; i < contenders.size(); ++i) {
-    std::sort(times[i].begin(), times[i].end());
-    const double median = times[i][rounds / 2];
+    const double median = Quantile(times[i], 0.5);
     const bool is_short = median < 1e-4;
     std::printf("  %-44s %10.3f %s %8.3fx\n", contenders[i].name, median * (is_short ? 1e6 : 1e3),
-                is_short ? "us" : "ms", median / times[0][rounds / 2]);
+                is_short ? "us" : "ms", median / Quantile(times[0], 0.5));
   }
 }
 
-}  // namespace benchmarks
+}  // namespace cubind::benchmarks
