@@ -4,6 +4,10 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(absl CONFIG REQUIRED)
+if(absl_VERSION VERSION_GREATER_EQUAL 20250814)
+  # It deprecates the only way in which Debian 12's Abseil takes a lock.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-deprecated-declarations>)
+endif()
 # Debian's protobuf has no CMake package; newer ones need theirs.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)

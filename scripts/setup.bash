@@ -1,8 +1,10 @@
-# Shared by scripts/demo and scripts/test: gets what the build needs, and configures it.
+# Shared by the scripts: gets what a build needs, then configures, builds and tests it.
 # shellcheck shell=bash
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# A script may move `build` to a folder of its own.
 build=$root/build
+downloads=$root/build
 
 build_packages=(
   ca-certificates ccache cmake g++ ninja-build pkg-config python3-pip
@@ -78,8 +80,8 @@ find_toolkit() {
     [[ -n $toolkit ]] && is_toolkit "$toolkit" && return
   done
 
-  fetch_wheels "$build/cuda" "${cuda_wheels[@]}"
-  toolkit=$build/cuda/nvidia/cu13
+  fetch_wheels "$downloads/cuda" "${cuda_wheels[@]}"
+  toolkit=$downloads/cuda/nvidia/cu13
   # A wheel cannot hold the links that nvcc and CMake look for.
   ln -sfn lib "$toolkit/lib64"
   for library in "$toolkit"/lib/*.so.*; do
@@ -106,4 +108,24 @@ compile() {
   say "Building"
   cmake --build "$build" --target "$@" \
     --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$((cores < gibibytes ? cores : gibibytes))}"
+}
+
+# Gets what the tests need beside the build, and sets `test_options` to its CMake options.
+prepare_tests() {
+  install_packages clang dpkg-dev file git iproute2 make openssl patchelf redis-server
+  # A second toolchain, for the tests that choose between two.
+  fetch_wheels "$downloads/cuda12" nvidia-cuda-cccl-cu12==12.9.27 nvidia-cuda-nvrtc-cu12==12.9.86 \
+    nvidia-cuda-runtime-cu12==12.9.79 nvidia-nvjitlink-cu12==12.9.86
+  # A program that knows nothing of cubind, for the tests of the drop-in mode.
+  fetch_wheels "$downloads/python" cuda-bindings==13.0.3 cuda-pathfinder==1.10.2
+  # shellcheck disable=SC2034 # The scripts use it.
+  test_options=(-DCUBIND_BUILD_TESTS=ON -DCUBIND_TEST_CUDA12="$downloads/cuda12"
+    -DCUBIND_TEST_PYTHON_PACKAGES="$downloads/python")
+}
+
+# run_tests [CTEST OPTION]...
+run_tests() {
+  say "Testing"
+  ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
+    --timeout 600 "$@"
 }

@@ -11,6 +11,7 @@
 #endif
 
 #include <array>
+#include <atomic>
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
@@ -83,7 +84,14 @@ absl::string_view TextOf(const grpc_slice& slice) {
   return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
 }
 
-void CheckCall(void* gate, grpc_auth_context* /*context*/, const grpc_metadata* metadata,
+// What gRPC's threads call back into. The atomic shows ThreadSanitizer that the gate was made
+// first.
+struct Callbacks {
+  std::optional<TlsReloader> reloader;
+  std::atomic<Gate*> gate;
+};
+
+void CheckCall(void* callbacks, grpc_auth_context* /*context*/, const grpc_metadata* metadata,
                size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
   absl::string_view authorization;
   for (const grpc_metadata& item : absl::MakeSpan(metadata, count)) {
@@ -91,7 +99,8 @@ void CheckCall(void* gate, grpc_auth_context* /*context*/, const grpc_metadata* 
       authorization = TextOf(item.value);
     }
   }
-  const absl::Status status = static_cast<Gate*>(gate)->Admit(Gate::Role::kClient, authorization);
+  Gate* gate = static_cast<Callbacks*>(callbacks)->gate;
+  const absl::Status status = gate->Admit(Gate::Role::kClient, authorization);
   done(call, nullptr, 0, nullptr, 0, static_cast<grpc_status_code>(status.code()),
        std::string(status.message()).c_str());
 }
@@ -125,24 +134,25 @@ std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const Security& securit
                                                          Gate& gate) {
   if (!uses_tls && !gate.may_refuse_clients()) return grpc::InsecureServerCredentials();
   grpc_init();
-  std::shared_ptr<TlsReloader> reloader;
+  const auto callbacks = std::make_shared<Callbacks>();
   grpc_server_credentials* credentials = nullptr;
   if (uses_tls) {
-    reloader = std::make_shared<TlsReloader>(security);
     credentials = grpc_ssl_server_credentials_create_with_options(
         grpc_ssl_server_credentials_create_options_using_config_fetcher(
             security.flags.tls_client_ca.empty()
                 ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
                 : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY,
-            TlsReloader::Fetch, reloader.get()));
+            TlsReloader::Fetch, &callbacks->reloader.emplace(security)));
   } else {
     credentials = grpc_insecure_server_credentials_create();
   }
+  callbacks->gate = &gate;
   if (gate.may_refuse_clients()) {
-    grpc_server_credentials_set_auth_metadata_processor(credentials, {CheckCall, nullptr, &gate});
+    grpc_server_credentials_set_auth_metadata_processor(credentials,
+                                                        {CheckCall, nullptr, callbacks.get()});
   }
   return {new OwnedCredentials<grpc::ServerCredentials>(credentials),
-          [reloader](grpc::ServerCredentials* owned) {
+          [callbacks](grpc::ServerCredentials* owned) {
             delete owned;
             grpc_shutdown();
           }};

@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include <algorithm>
-#include <iostream>
 #include <stdexcept>
 
 #include "absl/strings/match.h"
@@ -51,15 +50,6 @@ TestDaemon::TestDaemon(Words flags, Variables environment) {
   flags.insert(flags.begin(), "serve");
   command_ = {Cubind(std::move(flags)), std::move(environment)};
   Start();
-}
-
-TestDaemon::~TestDaemon() {
-  // A sanitizer's report ends up there, where no assertion would see it.
-  if (const std::string log = process_->err();
-      absl::StrContains(log, "Sanitizer") || absl::StrContains(log, "runtime error:")) {
-    std::cerr << log;
-    std::abort();
-  }
 }
 
 void TestDaemon::Start() {

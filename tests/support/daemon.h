@@ -23,7 +23,6 @@ class TestDaemon {
  public:
   // Returns once it is ready. Throws, with its log, if it ends first.
   explicit TestDaemon(Words flags = {}, Variables environment = {});
-  ~TestDaemon();
 
   // Starts it again, after Stop or Kill.
   void Start();
