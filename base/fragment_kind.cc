@@ -56,4 +56,12 @@ FragmentKind KindOfFragment(absl::string_view data) {
   return FragmentKind::kSource;
 }
 
+bool IsSourceFragment(absl::string_view name, absl::string_view data) {
+  // What is left of a damaged fragment can look like source.
+  for (const char* suffix : {".cubin", ".fatbin", ".ltoir", ".ptx", ".o", ".a"}) {
+    if (absl::EndsWith(name, suffix)) return false;
+  }
+  return KindOfFragment(data) == FragmentKind::kSource;
+}
+
 }  // namespace cubind

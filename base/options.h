@@ -34,6 +34,11 @@ struct Option {
 };
 
 std::vector<Option> ParseOptions(absl::Span<const std::string> words);
+// Those of a message that has a field `options`.
+template <typename Message>
+std::vector<Option> OptionsOf(const Message& message) {
+  return ParseOptions(std::vector<std::string>(message.options().begin(), message.options().end()));
+}
 
 bool HasOption(absl::Span<const Option> options, Option::Kind kind);
 

@@ -44,4 +44,9 @@ absl::Status SocketPath::Probe() const {
   return ErrnoStatus(absl::StatusCode::kUnavailable, "cannot connect");
 }
 
+bool IsListening(const std::string& path) {
+  const absl::StatusOr<SocketPath> socket = SocketPath::Open(path);
+  return socket.ok() && socket->Probe().ok();
+}
+
 }  // namespace cubind

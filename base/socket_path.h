@@ -25,4 +25,7 @@ class SocketPath {
   std::string short_path_;
 };
 
+// Whether something listens on the Unix socket at `path`.
+bool IsListening(const std::string& path);
+
 }  // namespace cubind

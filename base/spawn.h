@@ -12,6 +12,8 @@ namespace cubind {
 
 struct SpawnRequest {
   std::string program;
+  // The program's open file, or -1. That file is run, whatever its path holds by now.
+  int program_file = -1;
   std::vector<std::string> arguments;  // The program's name first.
   std::vector<std::string> environment;
   // Its standard streams, or -1 for /dev/null.

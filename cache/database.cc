@@ -74,7 +74,8 @@ rocksdb::Options OptionsFor(uint64_t size_limit) {
   table.format_version = 5;
   table.checksum = rocksdb::kCRC32c;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
-  table.block_cache = rocksdb::NewLRUCache(32 * kMiB);
+  // It fills up whatever the size of the data, with the blocks of files that are long gone.
+  table.block_cache = rocksdb::NewLRUCache(2 * buffer);
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   return options;
 }

@@ -37,7 +37,7 @@ class LocalStore : public Store {
   // Counts as a use.
   absl::StatusOr<std::string> Get(Table table, const Digest& key) override;
   absl::Status Put(absl::Span<const Record> records) override;
-  void Erase(Table table, const Digest& key) override;
+  void Erase(Table table, const Digest& key);
 
   // Reads without counting as a use.
   absl::StatusOr<std::string> Peek(Table table, const Digest& key);

@@ -10,7 +10,6 @@ namespace cubind {
 namespace {
 
 constexpr char kRecordFormat = 1;
-constexpr int kMaxShapes = 32;
 constexpr int kMaxHistory = 16;
 
 // The checksum covers the key, so a sound record in the wrong place fails too.
@@ -60,7 +59,13 @@ bool ResultCache::HasBlob(const Digest& digest) { return local_.Has(Table::kBlob
 
 void ResultCache::PutBlobs(absl::Span<const Blob> blobs) {
   std::vector<Record> records;
-  AddNewBlobs(blobs, records);
+  for (const Blob& blob : blobs) {
+    if (HasBlob(blob.digest())) {
+      local_.Touch(Table::kBlobs, blob.digest());
+    } else {
+      records.push_back({Table::kBlobs, blob.digest(), blob.data()});
+    }
+  }
   if (!records.empty()) Put(records);
 }
 
@@ -86,17 +91,12 @@ std::optional<records::Entry> ResultCache::PeekEntry(const Digest& result_key) {
 }
 
 std::vector<Shape> ResultCache::GetShapes(const Digest& task_key) {
-  std::vector<Shape> shapes;
-  for (const absl::string_view item : GetList(task_key)) {
-    const auto client = Digest::FromBytes(item.substr(0, Digest::kSize));
-    const auto toolkit = Digest::FromBytes(absl::ClippedSubstr(item, Digest::kSize));
-    if (client && toolkit) shapes.push_back({*client, *toolkit});
-  }
-  return shapes;
+  return Shape::AllIn(GetList(task_key));
 }
 
 std::vector<std::string> ResultCache::GetHistory(const records::Task& task) {
-  return GetList(HistoryKey(task));
+  const records::List list = GetList(HistoryKey(task));
+  return {list.items().begin(), list.items().end()};
 }
 
 void ResultCache::PutResult(const Digest& task_key, const Digest& result_key,
@@ -106,13 +106,8 @@ void ResultCache::PutResult(const Digest& task_key, const Digest& result_key,
   entry.set_recipe(recipe_blob.digest().bytes());
   std::vector<Blob> blobs(outputs.begin(), outputs.end());
   blobs.push_back(recipe_blob);
-  std::string shape;
-  if (recipe.client_files().files_size() + recipe.toolkit_files().files_size() > 0) {
-    for (const records::Manifest* manifest : {&recipe.client_files(), &recipe.toolkit_files()}) {
-      blobs.emplace_back(ProbesOf(*manifest).SerializeAsString());
-      shape += blobs.back().digest().bytes();
-    }
-  }
+  const std::optional<Shape> shape = Shape::Of(recipe, blobs);
+
   // Every blob is written, even one that seems to be there, which mends a damaged copy.
   std::vector<Record> records;
   records.reserve(blobs.size() + 3);
@@ -122,10 +117,12 @@ void ResultCache::PutResult(const Digest& task_key, const Digest& result_key,
 
   const absl::MutexLock lock(&lists_mutex_);
   const Digest history_key = HistoryKey(recipe.task());
-  const std::string history = ListWith(history_key, entry.recipe(), kMaxHistory);
+  const std::string history = Seal(Table::kLists, history_key,
+                                   WithFirst(entry.recipe(), GetList(history_key), kMaxHistory));
   records.push_back({Table::kLists, history_key, history});
-  const std::string shapes = shape.empty() ? "" : ListWith(task_key, shape, kMaxShapes);
-  if (!shape.empty()) records.push_back({Table::kLists, task_key, shapes});
+  const std::string shapes =
+      shape ? Seal(Table::kLists, task_key, shape->PutFirstIn(GetList(task_key))) : "";
+  if (shape) records.push_back({Table::kLists, task_key, shapes});
   Put(records);
 }
 
@@ -135,39 +132,17 @@ std::optional<Message> ResultCache::Unseal(Table table, const Digest& key,
   if (!sealed.ok() && !absl::IsDataLoss(sealed.status())) return std::nullopt;
   if (sealed.ok()) {
     const absl::string_view payload = absl::ClippedSubstr(*sealed, 1 + Digest::kSize);
-    Message message;
-    if (sealed->starts_with(SealOf(table, key, payload)) &&
-        message.ParseFromArray(payload.data(), static_cast<int>(payload.size()))) {
-      return message;
+    if (sealed->starts_with(SealOf(table, key, payload))) {
+      if (auto message = ParseMessage<Message>(payload)) return message;
     }
   }
   Discard(table, key);
   return std::nullopt;
 }
 
-std::vector<std::string> ResultCache::GetList(const Digest& key) {
-  const auto list = Unseal<records::List>(Table::kLists, key, local_.Get(Table::kLists, key));
-  if (!list) return {};
-  return {list->items().begin(), list->items().end()};
-}
-
-std::string ResultCache::ListWith(const Digest& key, const std::string& item, int max_items) {
-  records::List list;
-  list.add_items(item);
-  for (const std::string& old : GetList(key)) {
-    if (old != item && list.items_size() < max_items) list.add_items(old);
-  }
-  return Seal(Table::kLists, key, list);
-}
-
-void ResultCache::AddNewBlobs(absl::Span<const Blob> blobs, std::vector<Record>& records) {
-  for (const Blob& blob : blobs) {
-    if (HasBlob(blob.digest())) {
-      local_.Touch(Table::kBlobs, blob.digest());
-    } else {
-      records.push_back({Table::kBlobs, blob.digest(), blob.data()});
-    }
-  }
+records::List ResultCache::GetList(const Digest& key) {
+  return Unseal<records::List>(Table::kLists, key, local_.Get(Table::kLists, key))
+      .value_or(records::List());
 }
 
 void ResultCache::Put(absl::Span<const Record> records) {

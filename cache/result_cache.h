@@ -10,18 +10,13 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/types/span.h"
 #include "base/blob.h"
+#include "base/message.h"
 #include "cache/local_store.h"
+#include "cache/shape.h"
 #include "cache/verified_memo.h"
 #include "records.pb.h"
 
 namespace cubind {
-
-// The paths that one compile of a task looked at, as the digests of two stored v1::ProbeLists.
-// Compiles that differ only in what they found there have one shape.
-struct Shape {
-  Digest client_probes;
-  Digest toolkit_probes;
-};
 
 // Results, and the blobs and recipes behind them. Whatever it returns has been verified: a
 // damaged record is counted, erased and reported as absent. Thread-safe.
@@ -38,11 +33,7 @@ class ResultCache {
   std::optional<Message> GetMessage(absl::string_view digest_bytes) {
     const std::optional<Digest> digest = Digest::FromBytes(digest_bytes);
     const std::optional<Blob> blob = digest ? GetBlob(*digest) : std::nullopt;
-    Message message;
-    if (!blob || !message.ParseFromArray(blob->data().data(), static_cast<int>(blob->size()))) {
-      return std::nullopt;
-    }
-    return message;
+    return blob ? ParseMessage<Message>(blob->data()) : std::nullopt;
   }
 
   // Counts as a use of the entry, and of everything stored with it.
@@ -66,9 +57,7 @@ class ResultCache {
  private:
   template <typename Message>
   std::optional<Message> Unseal(Table table, const Digest& key, absl::StatusOr<std::string> sealed);
-  std::vector<std::string> GetList(const Digest& key);
-  std::string ListWith(const Digest& key, const std::string& item, int max_items);
-  void AddNewBlobs(absl::Span<const Blob> blobs, std::vector<Record>& records);
+  records::List GetList(const Digest& key);
   void Put(absl::Span<const Record> records);
   void KeepInputs(const Digest& recipe_digest);
   void Discard(Table table, const Digest& key);

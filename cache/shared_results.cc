@@ -8,26 +8,18 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
-#include "cache/keys.h"
+#include "base/message.h"
 
 namespace cubind {
-namespace {
-
-constexpr int kMaxShapes = 32;
-
-template <typename Message>
-bool Parse(absl::string_view bytes, Message& message) {
-  return message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
-}
-
-}  // namespace
 
 std::optional<SharedResults::Result> SharedResults::GetResult(const Digest& result_key) {
   std::optional<records::Entry> entry = GetSealed<records::Entry>(Table::kEntries, result_key);
   if (!entry) return std::nullopt;
   Result result{.entry = *std::move(entry)};
-  const std::optional<Blob> recipe = GetBlob(result.entry.recipe());
-  if (!recipe || !Parse(recipe->data(), result.recipe)) return std::nullopt;
+  const std::optional<Blob> recipe_blob = GetBlob(result.entry.recipe());
+  auto recipe = recipe_blob ? ParseMessage<records::Recipe>(recipe_blob->data()) : std::nullopt;
+  if (!recipe) return std::nullopt;
+  result.recipe = *std::move(recipe);
   for (const records::Output& output : result.entry.outputs()) {
     std::optional<Blob> blob = GetBlob(output.digest());
     if (!blob) return std::nullopt;
@@ -37,14 +29,7 @@ std::optional<SharedResults::Result> SharedResults::GetResult(const Digest& resu
 }
 
 std::vector<Shape> SharedResults::GetShapes(const Digest& task_key) {
-  const auto list = GetSealed<records::List>(Table::kLists, task_key).value_or(records::List());
-  std::vector<Shape> shapes;
-  for (const absl::string_view item : list.items()) {
-    const auto client = Digest::FromBytes(item.substr(0, Digest::kSize));
-    const auto toolkit = Digest::FromBytes(absl::ClippedSubstr(item, Digest::kSize));
-    if (client && toolkit && shapes.size() < kMaxShapes) shapes.push_back({*client, *toolkit});
-  }
-  return shapes;
+  return Shape::AllIn(GetList(task_key));
 }
 
 std::optional<Blob> SharedResults::GetBlob(absl::string_view digest_bytes) {
@@ -65,20 +50,17 @@ absl::Status SharedResults::PutResult(const Digest& task_key, const Digest& resu
   const records::Recipe& recipe = result.recipe;
   std::vector<Blob> blobs = std::move(result.outputs);
   result.entry.set_recipe(blobs.emplace_back(recipe.SerializeAsString()).digest().bytes());
-  std::string shape;
-  if (recipe.client_files().files_size() + recipe.toolkit_files().files_size() > 0) {
-    for (const records::Manifest* manifest : {&recipe.client_files(), &recipe.toolkit_files()}) {
-      shape += blobs.emplace_back(ProbesOf(*manifest).SerializeAsString()).digest().bytes();
-    }
-  }
+  const std::optional<Shape> shape = Shape::Of(recipe, blobs);
+
   std::vector<Record> records;
   records.reserve(blobs.size() + 1);
   for (const Blob& blob : blobs) records.push_back({Table::kBlobs, blob.digest(), blob.data()});
   const std::string entry = Seal(Table::kEntries, result_key, result.entry.SerializeAsString());
   records.push_back({Table::kEntries, result_key, entry});
-  if (absl::Status status = store_.Put(records); !status.ok() || shape.empty()) return status;
+  if (absl::Status status = store_.Put(records); !status.ok() || !shape) return status;
   // Two replicas that extend the list at once can lose a shape, which costs one more compile.
-  return store_.Put({{Table::kLists, task_key, ShapesWith(task_key, shape)}});
+  const std::string list = shape->PutFirstIn(GetList(task_key)).SerializeAsString();
+  return store_.Put({{Table::kLists, task_key, Seal(Table::kLists, task_key, list)}});
 }
 
 // The HMAC covers the table and the key, so a sound record cannot be moved to another place.
@@ -104,24 +86,16 @@ std::optional<Message> SharedResults::GetSealed(Table table, const Digest& key) 
   if (!sealed.ok() && !absl::IsDataLoss(sealed.status())) return std::nullopt;
   if (sealed.ok() && sealed->size() >= Digest::kSize) {
     const absl::string_view payload = absl::ClippedSubstr(*sealed, Digest::kSize);
-    Message message;
-    if (CRYPTO_memcmp(Seal(table, key, payload).data(), sealed->data(), Digest::kSize) == 0 &&
-        Parse(payload, message)) {
-      return message;
+    if (CRYPTO_memcmp(Seal(table, key, payload).data(), sealed->data(), Digest::kSize) == 0) {
+      if (auto message = ParseMessage<Message>(payload)) return message;
     }
   }
   Reject(key);
   return std::nullopt;
 }
 
-std::string SharedResults::ShapesWith(const Digest& task_key, const std::string& shape) {
-  records::List list;
-  list.add_items(shape);
-  for (const Shape& old : GetShapes(task_key)) {
-    const std::string item = old.client_probes.bytes() + old.toolkit_probes.bytes();
-    if (item != shape && list.items_size() < kMaxShapes) list.add_items(item);
-  }
-  return Seal(Table::kLists, task_key, list.SerializeAsString());
+records::List SharedResults::GetList(const Digest& key) {
+  return GetSealed<records::List>(Table::kLists, key).value_or(records::List());
 }
 
 // The record is not erased: it may be sound under another replica's secret, and the compile that

@@ -7,7 +7,7 @@
 
 #include "absl/types/span.h"
 #include "base/blob.h"
-#include "cache/result_cache.h"
+#include "cache/shape.h"
 #include "cache/store.h"
 #include "records.pb.h"
 
@@ -41,7 +41,7 @@ class SharedResults {
   std::string Seal(Table table, const Digest& key, absl::string_view payload) const;
   template <typename Message>
   std::optional<Message> GetSealed(Table table, const Digest& key);
-  std::string ShapesWith(const Digest& task_key, const std::string& shape);
+  records::List GetList(const Digest& key);
   void Reject(const Digest& key);
 
   Store& store_;

@@ -31,8 +31,6 @@ class Store {
 
   // Stores the records in order, so that a reader who sees one also sees those before it.
   virtual absl::Status Put(absl::Span<const Record> records) = 0;
-
-  virtual void Erase(Table table, const Digest& key) = 0;
 };
 
 }  // namespace cubind

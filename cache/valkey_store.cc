@@ -59,9 +59,4 @@ absl::Status ValkeyStore::Put(absl::Span<const Record> records) {
   return absl::OkStatus();
 }
 
-// The other pieces are left to expire.
-void ValkeyStore::Erase(Table table, const Digest& key) {
-  client_.Run({{"DEL", PieceKey(table, key, 0)}}).IgnoreError();
-}
-
 }  // namespace cubind

@@ -18,7 +18,6 @@ class ValkeyStore : public Store {
 
   absl::StatusOr<std::string> Get(Table table, const Digest& key) override;
   absl::Status Put(absl::Span<const Record> records) override;
-  void Erase(Table table, const Digest& key) override;
 
  private:
   ValkeyClient& client_;

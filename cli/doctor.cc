@@ -22,9 +22,8 @@ void DescribeGpu() {
     Say("GPU", absl::StrCat("none, and compiling needs none (", arch.status().message(), ")"));
     return;
   }
-  const int driver = DriverVersion().value_or(0);
-  Say("GPU", absl::StrCat(arch->Name(), ", with a driver for CUDA ", driver / 1000, ".",
-                          driver % 1000 / 10));
+  Say("GPU", absl::StrCat(arch->Name(), ", with a driver for CUDA ",
+                          CudaVersionText(DriverVersion().value_or(0))));
 }
 
 void DescribeToolchain(const v1::ToolchainInfo& info) {

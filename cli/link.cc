@@ -1,20 +1,7 @@
-#include "absl/strings/match.h"
 #include "base/fragment_kind.h"
-#include "base/text.h"
 #include "cli/build_command.h"
 
 namespace cubind::cli {
-namespace {
-
-// What is left of a damaged or empty fragment can look like source.
-bool HasCompiledSuffix(const std::string& path) {
-  for (const char* suffix : {".cubin", ".fatbin", ".ltoir", ".ptx", ".o", ".a"}) {
-    if (absl::EndsWith(path, suffix)) return true;
-  }
-  return false;
-}
-
-}  // namespace
 
 int Link(const Arguments& arguments) {
   CommandLine line("link", "Link fragments with nvJitLink, or take the result from the cache.");
@@ -38,9 +25,7 @@ int Link(const Arguments& arguments) {
   for (const std::string& path : paths) {
     const absl::StatusOr<Blob> content = command.ReadInput(path);
     if (!content.ok()) return Fail(content.status());
-    const bool is_text =
-        KindOfFragment(content->data()) == FragmentKind::kSource || IsUtf16(content->data());
-    if (is_text && !HasCompiledSuffix(path)) {
+    if (IsSourceFragment(path, content->data())) {
       link.fragments.push_back({path, command.MakeSource(path, *content, compile_options)});
     } else {
       link.fragments.push_back({path, *content});

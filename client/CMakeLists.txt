@@ -2,6 +2,7 @@
 add_library(cubind_connection STATIC
   allowed_paths.cc
   build_call.cc
+  channel.cc
   client_disk.cc
   connection.cc
   include_scan.cc

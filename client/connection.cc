@@ -22,7 +22,7 @@ constexpr int kMaxAttempts = 5;
 constexpr absl::Duration kFallbackPeriod = absl::Seconds(30);
 
 absl::Status CheckNotForked() {
-  if (!Transport::IsForkedChild()) return absl::OkStatus();
+  if (!Channel::IsForkedChild()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "cubind cannot be used in a process that was forked after its parent had used it; fork "
       "earlier, or start the child with exec");
@@ -142,7 +142,7 @@ Connection::Connection(Settings settings) : impl_(std::make_unique<Impl>(std::mo
 
 Connection::~Connection() {
   // Destroying a channel there would wait for threads that the fork left behind.
-  if (Transport::IsForkedChild()) std::ignore = impl_.release();
+  if (Channel::IsForkedChild()) std::ignore = impl_.release();
 }
 
 absl::StatusOr<std::vector<v1::Result>> Connection::Build(const BuildSpec& spec) {

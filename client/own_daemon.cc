@@ -24,11 +24,6 @@ namespace {
 
 constexpr int kPollPeriodMs = 50;
 
-bool Listens(const std::string& path) {
-  const absl::StatusOr<SocketPath> socket = SocketPath::Open(path);
-  return socket.ok() && socket->Probe().ok();
-}
-
 std::vector<std::string> DaemonEnvironment() {
   std::vector<std::string> variables = CurrentEnvironment();
   std::erase_if(variables, [](const std::string& variable) {
@@ -45,7 +40,7 @@ std::string ReadUntilReady(const UniqueFd& pipe, const std::string& socket) {
   while (true) {
     pollfd event{.fd = pipe.get(), .events = POLLIN};
     if (poll(&event, 1, kPollPeriodMs) <= 0) {
-      if (Listens(socket)) return text;
+      if (IsListening(socket)) return text;
       continue;
     }
     char buffer[4096];
@@ -73,7 +68,7 @@ absl::Status StartDaemon(const std::string& folder, const std::string& socket) {
   int wait_status = 0;
   while (waitpid(starter, &wait_status, 0) < 0 && errno == EINTR) {
   }
-  if (Listens(socket)) return absl::OkStatus();
+  if (IsListening(socket)) return absl::OkStatus();
   const absl::string_view reason =
       absl::StripPrefix(absl::StripAsciiWhitespace(complaint), "cubind serve: ");
   if (reason.empty()) {
@@ -89,7 +84,7 @@ absl::Status StartDaemon(const std::string& folder, const std::string& socket) {
 absl::StatusOr<Address> FindOwnDaemon(bool start) {
   CUBIND_ASSIGN_OR_RETURN(const std::string folder, OwnCacheFolder());
   const Address address{.path = PrivateSocketOf(folder)};
-  if (Listens(address.path)) return address;
+  if (IsListening(address.path)) return address;
   if (!start) return absl::NotFoundError("no daemon is running for " + folder);
 
   // The daemon's own lock admits one. This one spares the other clients from starting theirs.
@@ -98,7 +93,7 @@ absl::StatusOr<Address> FindOwnDaemon(bool start) {
   while (flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) {
   }
   const absl::Cleanup unlock = [&] { flock(lock.get(), LOCK_UN); };
-  if (!Listens(address.path)) CUBIND_RETURN_IF_ERROR(StartDaemon(folder, address.path));
+  if (!IsListening(address.path)) CUBIND_RETURN_IF_ERROR(StartDaemon(folder, address.path));
   return address;
 }
 

@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "base/address.h"
 #include "base/blob.h"
+#include "client/channel.h"
 #include "client/settings.h"
 #include "cubind/v1/cubind.pb.h"
 
@@ -21,28 +21,12 @@ class Responder {
   virtual absl::StatusOr<Blob> Fetch(absl::string_view digest) = 0;
 };
 
-// One server: its address as the user wrote it, and one IP address of its host.
-struct Endpoint {
-  Endpoint(Address address, std::string ip = "") : address(std::move(address)), ip(std::move(ip)) {}
-  bool operator==(const Endpoint&) const = default;
-
-  // "cannot reach the server at ...".
-  std::string Unreachable() const;
-
-  Address address;
-  std::string ip;  // Empty for a Unix socket.
-};
-
 // The RPCs of cubind.proto, to one server. It keeps gRPC's headers out of the rest of the client.
 // A server that cannot be reached gives UNAVAILABLE. Thread-safe.
 class Transport {
  public:
   static absl::StatusOr<std::unique_ptr<Transport>> Open(const Endpoint& endpoint,
                                                          const Settings& settings);
-  // Whether this is a child forked after a transport was opened, where gRPC would hang. No
-  // transport may be opened, called or destroyed there.
-  static bool IsForkedChild();
-
   virtual ~Transport() = default;
 
   virtual const Endpoint& endpoint() const = 0;

@@ -12,6 +12,7 @@ add_library(cubind_service STATIC
   caller.cc
   job_files.cc
   job_runner.cc
+  known_fields.cc
   known_files.cc
   machine.cc
   mailbox.cc

@@ -86,8 +86,7 @@ absl::StatusOr<WorkerResult> RunOnWorker(const Job& job, absl::Span<const absl::
 
 // One seed for all would give the anonymous kernels of two units one name.
 uint32_t RandomSeedOf(const Job& job) {
-  const std::vector<std::string> words(job.task.options().begin(), job.task.options().end());
-  if (HasOption(ParseOptions(words), Option::Kind::kRandomSeed)) return 0;
+  if (HasOption(OptionsOf(job.task), Option::Kind::kRandomSeed)) return 0;
   uint32_t seed = 0;
   std::memcpy(&seed, job.key.view().data(), sizeof seed);
   return std::max(seed >> 1, 1U);

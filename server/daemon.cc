@@ -25,11 +25,6 @@ absl::StatusOr<std::string> ResolveCacheFolder(const std::string& named) {
   return RealPath(named).value_or(named);
 }
 
-bool Answers(const std::string& socket_path) {
-  const absl::StatusOr<SocketPath> socket = SocketPath::Open(socket_path);
-  return socket.ok() && socket->Probe().ok();
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(Config config) {
@@ -83,7 +78,7 @@ absl::Status Daemon::LockCacheFolder(absl::Duration patience) {
   const absl::Time deadline = absl::Now() + patience;
   // Where the file system has no such lock, RocksDB's own still keeps a second daemon out.
   while (flock(folder_lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    if (absl::Now() >= deadline || Answers(PrivateSocketOf(folder))) {
+    if (absl::Now() >= deadline || IsListening(PrivateSocketOf(folder))) {
       return absl::AlreadyExistsError(
           absl::StrCat("another daemon already holds the cache folder ", folder,
                        "; stop it with `cubind stop`, or name another --cache-dir"));
@@ -136,22 +131,28 @@ absl::Status Daemon::Listen(const Address& address) {
 bool Daemon::RestoreSockets() {
   const auto lost = std::ranges::find_if(
       listeners_, [](const auto& listener) { return listener->IsUnreachable(); });
-  if (lost == listeners_.end()) return true;
-  // The next client starts a new one.
-  if (config_.on_demand) return false;
+  if (lost != listeners_.end()) {
+    // The next client starts a new one.
+    if (config_.on_demand) return false;
+    LogWarning((*lost)->address().ToString() + " was deleted; it comes back as soon as it can");
+    lost_addresses_.push_back((*lost)->address());
+    (*lost)->Drain(absl::Now() + config_.limits.job_timeout);
+    listeners_.erase(lost);
+  }
+  bool has_successor = false;
+  std::erase_if(lost_addresses_, [&](const Address& address) {
+    const absl::Status status = ListenAgain(address);
+    has_successor |= absl::IsAlreadyExists(status);
+    return status.ok();
+  });
+  return !has_successor || !listeners_.empty();
+}
 
-  const Address address = (*lost)->address();
-  LogWarning(address.ToString() + " was deleted");
-  (*lost)->Drain(absl::Now() + config_.limits.job_timeout);
-  listeners_.erase(lost);
-  const auto listen_again = [&] {
-    if (address.path != PrivateSocketOf(config_.cache_folder)) return Listen(address);
-    CUBIND_RETURN_IF_ERROR(MakePrivateFolder(config_.cache_folder));
-    CUBIND_RETURN_IF_ERROR(LockCacheFolder(absl::ZeroDuration()));
-    return ListenPrivately();
-  };
-  if (const absl::Status status = listen_again(); !status.ok()) LogError(status.message());
-  return !listeners_.empty();
+absl::Status Daemon::ListenAgain(const Address& address) {
+  if (address.path != PrivateSocketOf(config_.cache_folder)) return Listen(address);
+  CUBIND_RETURN_IF_ERROR(MakePrivateFolder(config_.cache_folder));
+  CUBIND_RETURN_IF_ERROR(LockCacheFolder(absl::ZeroDuration()));
+  return ListenPrivately();
 }
 
 }  // namespace cubind

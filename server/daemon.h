@@ -33,6 +33,7 @@ class Daemon {
   absl::Status Listen(const Address& address);
   // Returns false if the daemon has lost its purpose.
   bool RestoreSockets();
+  absl::Status ListenAgain(const Address& address);
 
   Config config_;
   Security security_;
@@ -41,6 +42,7 @@ class Daemon {
   UniqueFd folder_lock_;
   std::unique_ptr<Service> service_;
   std::vector<std::unique_ptr<Listener>> listeners_;
+  std::vector<Address> lost_addresses_;
   std::unique_ptr<HttpServer> http_;
 };
 

@@ -128,8 +128,7 @@ class FlagSet {
 void AddNetworkFlags(FlagSet& flags, Config& config) {
   flags.AddList("--listen", "ADDRESS", config.listen, Address::Parse, ",",
                 "Listen on unix:PATH, tls://HOST:PORT or tcp://HOST:PORT too, beside the private "
-                "socket in the "
-                "cache folder; may be repeated");
+                "socket in the cache folder; may be repeated");
   flags.Add("--http", "HOST:PORT", config.http, ParseHttpAddress,
             "Serve /metrics, /healthz and /readyz there, in plaintext and to anyone");
   Config::Security& security = config.security;

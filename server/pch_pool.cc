@@ -102,10 +102,9 @@ std::optional<Digest> PchPool::KeyOf(const Job& job,
                                      absl::Span<const absl::string_view> inputs) const {
   if (memory_limit_ == 0 || job.task.has_link() || !job.toolchain->makes_pch()) return std::nullopt;
   const absl::string_view prologue = PrologueOf(inputs[0]);
-  const std::vector<std::string> options(job.task.options().begin(), job.task.options().end());
+
   // Debug information names the program that the header was made in.
-  if (prologue.empty() || HasOption(ParseOptions(options), Option::Kind::kDebug))
-    return std::nullopt;
+  if (prologue.empty() || HasOption(OptionsOf(job.task), Option::Kind::kDebug)) return std::nullopt;
   records::Task task = job.task;
   records::Compile& compile = *task.mutable_compile();
   compile.set_name(std::string(FolderOf(compile.name())));

@@ -6,15 +6,12 @@
 #include "base/options.h"
 #include "base/virtual_path.h"
 #include "cache/keys.h"
+#include "server/known_fields.h"
 
 namespace cubind {
 namespace {
 
 constexpr char kRelocatable[] = "-rdc=true";
-
-std::vector<Option> OptionsIn(const google::protobuf::RepeatedPtrField<std::string>& words) {
-  return ParseOptions(std::vector<std::string>(words.begin(), words.end()));
-}
 
 absl::Status CheckName(absl::string_view what, absl::string_view name) {
   if (!absl::StrContains(name, '\0')) return absl::OkStatus();
@@ -52,11 +49,7 @@ absl::StatusOr<Plan> Plan::Make(const v1::BuildRequest& request, const Config& c
     return absl::InvalidArgumentError("the request is neither a compile nor a link");
   }
   const bool is_link = request.has_link();
-  if (!v1::Format_IsValid(is_link ? request.link().format() : request.compile().format()) ||
-      !v1::Lto_IsValid(request.link().lto())) {
-    return absl::InvalidArgumentError(
-        "the request has a value that this server does not know; upgrade the server");
-  }
+  CUBIND_RETURN_IF_ERROR(CheckAllIsKnown(request));
   Plan plan(request, config);
   CUBIND_RETURN_IF_ERROR(
       plan.ReadTargets(is_link ? request.link().targets() : request.compile().targets()));
@@ -100,7 +93,7 @@ absl::Status Plan::PlanLink(ToolchainSet& toolchains, Caller& caller) {
     return absl::InvalidArgumentError("a link gives a cubin or PTX, not LTO-IR");
   CUBIND_RETURN_IF_ERROR(
       CheckCount("fragments", fragments.size(), config_->limits.max_fragments, "--max-fragments"));
-  const std::vector<Option> options = OptionsIn(request.options());
+  const std::vector<Option> options = OptionsOf(request);
   const v1::Format format =
       HasOption(options, Option::Kind::kLinkToPtx) ? v1::FORMAT_PTX : request.format();
   const bool has_source = std::ranges::any_of(fragments, &v1::Fragment::has_source);
@@ -211,7 +204,7 @@ Job Plan::NewJob(bool is_link, const Arch& target, const std::vector<std::string
 absl::StatusOr<Job> Plan::CompileJob(const records::Compile& compile, const v1::Source& source,
                                      const Arch& target, v1::Format format) const {
   if (target.is_virtual && format == v1::FORMAT_CUBIN) return NoCubinFor(target);
-  const std::vector<Option> options = OptionsIn(source.options());
+  const std::vector<Option> options = OptionsOf(source);
   CUBIND_ASSIGN_OR_RETURN(std::vector<std::string> words, AcceptOptions(options, target));
   const bool has_lto = HasOption(options, Option::Kind::kLto);
   if (format == v1::FORMAT_LTOIR && !has_lto) words.emplace_back("-dlto");

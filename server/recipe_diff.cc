@@ -19,9 +19,8 @@ using Settings = std::map<std::string, std::string>;
 
 // Each option by its name, with its value: -DTILE=16 is "-DTILE" and "16".
 Settings SettingsOf(const records::Task& task) {
-  const std::vector<std::string> words(task.options().begin(), task.options().end());
   Settings settings;
-  for (const Option& option : ParseOptions(words)) {
+  for (const Option& option : OptionsOf(task)) {
     if (option.kind == Option::Kind::kIncludeFolder) {
       settings["-I " + option.value];
       continue;

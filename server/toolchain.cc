@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/library_identity.h"
+#include "base/version.h"
 #include "base/virtual_path.h"
 
 namespace cubind {
@@ -49,7 +50,7 @@ absl::StatusOr<std::shared_ptr<Toolchain>> Toolchain::Load(const ToolchainLayout
   v1::ToolchainInfo& info = toolchain->info_;
   toolchain->version_ = hello.version();
   toolchain->makes_pch_ = hello.makes_pch();
-  info.set_version(absl::StrCat(hello.version() / 1000, ".", hello.version() % 1000 / 10));
+  info.set_version(CudaVersionText(hello.version()));
   info.set_folder(layout.folder);
   *info.mutable_architectures() = hello.architectures();
   for (const std::string& folder : layout.include_folders) info.add_include_folders(folder);

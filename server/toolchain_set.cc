@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
+#include "base/version.h"
 
 namespace cubind {
 namespace {
@@ -13,10 +14,6 @@ namespace {
 // Each holds a process. Beyond this many, the oldest that a client named makes room.
 constexpr size_t kMaxSlots = 16;
 constexpr absl::Duration kRetryPeriod = absl::Seconds(10);
-
-std::string VersionText(int version) {
-  return absl::StrCat(version / 1000, ".", version % 1000 / 10);
-}
 
 bool SameFile(const std::string& a, const std::string& b) {
   return a == b || (!a.empty() && FileStamp::OfPath(a) == FileStamp::OfPath(b));
@@ -45,7 +42,7 @@ std::string Objection(const Toolchain& toolchain, const v1::ToolchainChoice& cho
   if (driver != 0 && (needs.gives_ptx ? toolchain.version() > driver
                                       : toolchain.version() / 1000 > driver / 1000)) {
     return absl::StrCat("gives ", needs.gives_ptx ? "PTX" : "code",
-                        " that the client's driver, for CUDA ", VersionText(driver),
+                        " that the client's driver, for CUDA ", CudaVersionText(driver),
                         ", cannot load");
   }
   return "";

@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include <fcntl.h>
 #include <csignal>
 
 #include "absl/time/clock.h"
@@ -25,6 +26,22 @@ std::vector<std::string> FixedEnvironment() {
   return variables;
 }
 
+struct WorkerProgram {
+  std::string path;
+  UniqueFd file;
+};
+
+// It is held open from its first use, so that an upgrade does not give a running daemon the
+// workers of another version.
+const absl::StatusOr<WorkerProgram>& OwnWorkerProgram() {
+  static const auto* const program = new auto([]() -> absl::StatusOr<WorkerProgram> {
+    CUBIND_ASSIGN_OR_RETURN(std::string path, FindInstalledFile("libexec/cubind/cubind-worker"));
+    UniqueFd file(open(path.c_str(), O_PATH | O_CLOEXEC));
+    return WorkerProgram{std::move(path), std::move(file)};
+  }());
+  return *program;
+}
+
 }  // namespace
 
 worker::Channel::Watchdog GiveUpAfter(absl::Duration timeout) {
@@ -35,13 +52,15 @@ worker::Channel::Watchdog GiveUpAfter(absl::Duration timeout) {
 
 absl::StatusOr<std::shared_ptr<WorkerParent>> WorkerParent::Start(const std::string& nvrtc,
                                                                   const std::string& nvjitlink) {
-  CUBIND_ASSIGN_OR_RETURN(const std::string program,
-                          FindInstalledFile("libexec/cubind/cubind-worker"));
+  const absl::StatusOr<WorkerProgram>& program = OwnWorkerProgram();
+  CUBIND_RETURN_IF_ERROR(program.status());
   CUBIND_ASSIGN_OR_RETURN(auto sockets, worker::Channel::MakeSocketPair());
-  CUBIND_ASSIGN_OR_RETURN(const pid_t process, Spawn({.program = program,
-                                                      .arguments = {program, nvrtc, nvjitlink},
-                                                      .environment = FixedEnvironment(),
-                                                      .input = sockets.second.get()}));
+  CUBIND_ASSIGN_OR_RETURN(const pid_t process,
+                          Spawn({.program = program->path,
+                                 .program_file = program->file.get(),
+                                 .arguments = {program->path, nvrtc, nvjitlink},
+                                 .environment = FixedEnvironment(),
+                                 .input = sockets.second.get()}));
   sockets.second = UniqueFd();
   auto parent = std::make_shared<WorkerParent>(process, std::move(sockets.first));
 

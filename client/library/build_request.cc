@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/options.h"
 #include "client/library/access.h"
@@ -46,8 +47,9 @@ BuildSpec SpecToCompile(const Program& program, const std::vector<std::string>& 
   BuildSpec spec = Access::SpecOf(program);
   spec.format = WireFormat(format);
   for (const std::string& target : targets) {
-    spec.targets.push_back(target == "native" ? NativeTarget(spec)
-                                              : ValueOrThrow(Arch::Parse(target)));
+    spec.targets.push_back(absl::EqualsIgnoreCase(target, "native")
+                               ? NativeTarget(spec)
+                               : ValueOrThrow(Arch::Parse(target)));
   }
   return spec;
 }

@@ -21,7 +21,7 @@ auto& SpecToChange(std::shared_ptr<Impl>& impl) {
 
 FragmentSpec SpecOfBytes(std::string name, std::string bytes, bool is_file) {
   Blob blob(std::move(bytes));
-  if (KindOfFragment(blob.data()) != FragmentKind::kSource) return {std::move(name), blob};
+  if (!IsSourceFragment(name, blob.data())) return {std::move(name), blob};
   return {name, SourceSpec{.name = name, .text = blob, .is_file = is_file}};
 }
 

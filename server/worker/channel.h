@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "base/status.h"
 
 namespace cubind::worker {
@@ -38,9 +39,8 @@ class Channel {
   template <typename Message>
   absl::StatusOr<Message> Receive() {
     CUBIND_ASSIGN_OR_RETURN(const std::string frame, ReceiveFrame());
-    Message message;
-    if (!message.ParseFromString(frame)) return absl::UnavailableError("a garbled message");
-    return message;
+    if (auto message = ParseMessage<Message>(frame)) return *std::move(message);
+    return absl::UnavailableError("a garbled message");
   }
 
   // Whether the other end is still there, and has said nothing unasked.

@@ -14,6 +14,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "base/text.h"
 
 namespace cubind::worker {
 namespace {
@@ -276,6 +277,7 @@ absl::StatusOr<Images> InspectFragment(absl::string_view data) {
       break;
     case FragmentKind::kSource:
     case FragmentKind::kUnknown:
+      if (IsUtf16(data)) return absl::InvalidArgumentError("is UTF-16 text; save it as UTF-8");
       return absl::InvalidArgumentError(
           data.empty() ? "is empty"
                        : "is damaged, or is not LTO-IR, PTX, a cubin, a fatbin, a host object or "

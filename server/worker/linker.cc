@@ -133,7 +133,7 @@ Product Linker::Link(const Job& job, std::vector<std::string> inputs) const {
   if (!survey->dropped.empty()) return Product::Failure(Done::CODE_ERROR, survey->dropped);
 
   std::vector<std::string> options(job.options().begin(), job.options().end());
-  const std::vector<Option> given = ParseOptions(options);
+  const std::vector<Option> given = OptionsOf(job);
   options.insert(options.begin(), "-arch=" + job.target());
   if (takes_no_cache_) options.emplace_back(kNoCache);
   const bool to_ptx = job.link().to_ptx();

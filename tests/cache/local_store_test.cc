@@ -74,6 +74,14 @@ TEST(LocalStore, TheOrderOfUseSurvivesARestartWithASmallerLimit) {
   EXPECT_THAT(store->EntriesMostUsedFirst(), ::testing::ElementsAre(KeyOf(0), KeyOf(3)));
 }
 
+TEST(LocalStore, ForgetsWhatIsErased) {
+  LocalFixture fixture;
+  ASSERT_TRUE(fixture.local->Put({{Table::kEntries, KeyOf(1), "value"}}).ok());
+  fixture.local->Erase(Table::kEntries, KeyOf(1));
+  EXPECT_TRUE(absl::IsNotFound(fixture.local->Get(Table::kEntries, KeyOf(1)).status()));
+  EXPECT_EQ(fixture.local->totals().bytes, 0U);
+}
+
 TEST(LocalStore, ANewerFormatIsRefusedAndLeftAlone) {
   const TempFolder folder;
   folder.Write("format", "cubind cache format 2\n");

@@ -45,12 +45,6 @@ TYPED_TEST_P(StoreSuite, ReplacesValuesOfAnySize) {
   }
 }
 
-TYPED_TEST_P(StoreSuite, ForgetsWhatIsErased) {
-  ASSERT_TRUE(this->Put(Table::kLists, "key", "value").ok());
-  this->store().Erase(Table::kLists, Digest::Of("key"));
-  EXPECT_TRUE(absl::IsNotFound(this->Get(Table::kLists, "key").status()));
-}
-
 TYPED_TEST_P(StoreSuite, ServesManyThreads) {
   std::vector<std::jthread> threads(8);
   for (size_t thread = 0; thread < threads.size(); ++thread) {
@@ -65,6 +59,6 @@ TYPED_TEST_P(StoreSuite, ServesManyThreads) {
 }
 
 REGISTER_TYPED_TEST_SUITE_P(StoreSuite, KeepsTablesApart, ReplacesValuesOfAnySize,
-                            ForgetsWhatIsErased, ServesManyThreads);
+                            ServesManyThreads);
 
 }  // namespace cubind::test

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <random>
 
+#include "absl/strings/match.h"
 #include "tests/support/builds.h"
 
 namespace cubind::test {
@@ -146,6 +147,17 @@ TEST(Disk, AServerOutlivesTheDeletionOfItsFolder) {
   daemon.Kill();
   daemon.Start();
   EXPECT_EQ(Build(client, For(Kernel(1))).origin(), v1::ORIGIN_CACHE);
+}
+
+TEST(Disk, ASocketComesBackWithItsFolder) {
+  const TempFolder root;
+  fs::create_directory(root / "run");
+  TestDaemon daemon({"--listen", "unix:" + (root / "run/s")});
+  fs::remove_all(root / "run");
+  ASSERT_TRUE(Eventually([&] { return absl::StrContains(daemon.process().err(), "was deleted"); }));
+  fs::create_directory(root / "run");
+  Connection client({.server = "unix:" + (root / "run/s")});
+  EXPECT_TRUE(Eventually([&] { return client.Describe().ok(); }));
 }
 
 TEST(Disk, ASecondDaemonIsRefusedTheFolderAndTheSocketButTakesAStaleOne) {

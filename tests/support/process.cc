@@ -51,8 +51,13 @@ Process::Process(const Command& command) : out_(MemoryFile("")), err_(MemoryFile
   const UniqueFd input = MemoryFile(command.input);
   const std::string& name = command.words.at(0);
   const absl::StatusOr<pid_t> id =
-      Spawn({absl::StrContains(name, '/') ? name : FindProgram(name), command.words,
-             EnvironmentFor(command), input.get(), out_.get(), err_.get(), command.folder});
+      Spawn({.program = absl::StrContains(name, '/') ? name : FindProgram(name),
+             .arguments = command.words,
+             .environment = EnvironmentFor(command),
+             .input = input.get(),
+             .output = out_.get(),
+             .error = err_.get(),
+             .working_directory = command.folder});
   if (!id.ok()) throw std::runtime_error(absl::StrCat(name, ": ", id.status().message()));
   id_ = *id;
 }
