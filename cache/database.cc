@@ -18,8 +18,6 @@ namespace {
 
 constexpr uint64_t kKiB = 1024;
 constexpr uint64_t kMiB = 1024 * kKiB;
-// A value is stored in pieces of this size, and ends with a shorter one.
-constexpr uint64_t kPieceSize = kMiB;
 constexpr const char* kFamilyNames[] = {"default", "entries", "blobs", "lists"};
 
 class SilentLogger : public rocksdb::Logger {
@@ -38,7 +36,7 @@ absl::Status ToStatus(const rocksdb::Status& status) {
   return is_damage ? absl::DataLossError(text) : absl::UnavailableError(text);
 }
 
-std::string PieceKey(const Digest& key, uint64_t index) { return absl::StrCat(key.view(), index); }
+std::string ValueKey(const Digest& key) { return key.bytes() + "0"; }
 
 std::string UsageKey(Table table, const Digest& key) {
   return static_cast<char>(table) + key.bytes();
@@ -66,7 +64,10 @@ rocksdb::Options OptionsFor(uint64_t size_limit) {
   options.max_total_wal_size = 3 * buffer;
   options.target_file_size_base = 2 * buffer;
   options.max_bytes_for_level_base = 4 * buffer;
-  options.max_compaction_bytes = 8 * buffer;
+  options.max_compaction_bytes = 6 * buffer;
+  // Otherwise a burst of writes piles up in one level, which is then rewritten in one piece.
+  options.soft_pending_compaction_bytes_limit = options.hard_pending_compaction_bytes_limit =
+      std::max(size_limit, 64 * buffer);
   options.level_compaction_dynamic_level_bytes = true;
   // Pinned, so that every supported RocksDB reads what any other wrote.
   options.compression = rocksdb::kNoCompression;
@@ -88,16 +89,15 @@ Database::Batch::Batch(Database& database)
 Database::Batch::~Batch() = default;
 
 absl::Status Database::Batch::Put(const Record& record, const Usage& usage, uint64_t old_size) {
-  // The usage goes first: a value that a crash leaves half written can then still be evicted.
-  PutUsage({record.table, record.key, usage});
-  uint64_t index = 0;
-  for (; index * kPieceSize <= record.value.size(); ++index) {
-    if (batch_->GetDataSize() >= 4 * kPieceSize) CUBIND_RETURN_IF_ERROR(Write());
-    const absl::string_view piece = record.value.substr(index * kPieceSize, kPieceSize);
-    batch_->Put(database_.Family(record.table), PieceKey(record.key, index),
-                {piece.data(), piece.size()});
+  rocksdb::ColumnFamilyHandle* family = database_.Family(record.table);
+  if (LargeValues::IsLarge(usage.size)) {
+    CUBIND_RETURN_IF_ERROR(database_.large_values_.Write(record));
+    batch_->Delete(family, ValueKey(record.key));
+  } else {
+    batch_->Put(family, ValueKey(record.key), {record.value.data(), record.value.size()});
+    if (LargeValues::IsLarge(old_size)) files_to_remove_.emplace_back(record.table, record.key);
   }
-  ErasePieces(record.table, record.key, index, old_size);
+  PutUsage({record.table, record.key, usage});
   return absl::OkStatus();
 }
 
@@ -107,20 +107,15 @@ void Database::Batch::PutUsage(const UsageRow& row) {
 }
 
 void Database::Batch::Erase(const UsageRow& row) {
-  ErasePieces(row.table, row.key, 0, row.usage.size);
+  if (LargeValues::IsLarge(row.usage.size)) files_to_remove_.emplace_back(row.table, row.key);
+  batch_->Delete(database_.Family(row.table), ValueKey(row.key));
   batch_->Delete(database_.UsageFamily(), UsageKey(row.table, row.key));
 }
 
-void Database::Batch::ErasePieces(Table table, const Digest& key, uint64_t from, uint64_t size) {
-  for (uint64_t index = from; index * kPieceSize <= size; ++index) {
-    batch_->Delete(database_.Family(table), PieceKey(key, index));
-  }
-}
-
 absl::Status Database::Batch::Write() {
-  const rocksdb::Status status = database_.db_->Write({}, batch_.get());
-  batch_->Clear();
-  return ToStatus(status);
+  CUBIND_RETURN_IF_ERROR(ToStatus(database_.db_->Write({}, batch_.get())));
+  for (const auto& [table, key] : files_to_remove_) database_.large_values_.Remove(table, key);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path,
@@ -128,7 +123,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
   const rocksdb::Options options = OptionsFor(size_limit);
   std::vector<rocksdb::ColumnFamilyDescriptor> families;
   for (const char* name : kFamilyNames) families.emplace_back(name, options);
-  std::unique_ptr<Database> database(new Database);
+  std::unique_ptr<Database> database(new Database(path));
   database->headroom_ = 4 * options.write_buffer_size;
   database->is_read_only_ = is_read_only;
 #if ROCKSDB_MAJOR >= 10
@@ -144,8 +139,13 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
       std::unique_ptr<rocksdb::DB>(std::move(db));  // NOLINT(performance-move-const-arg)
   if (status.IsNotFound()) return absl::DataLossError(status.ToString());
   CUBIND_RETURN_IF_ERROR(ToStatus(status));
+  if (is_read_only) return database;
+  database->large_values_.Sweep(
+      [&](Table table, const Digest& key) { return database->HasLarge(table, key); });
   return database;
 }
+
+Database::Database(const std::string& path) : large_values_(path + "/large") {}
 
 Database::~Database() {
   if (!db_) return;
@@ -153,20 +153,19 @@ Database::~Database() {
 }
 
 absl::StatusOr<std::string> Database::Get(Table table, const Digest& key) {
+  rocksdb::ReadOptions options;
+  // Blobs would crowd out the small records that lead to them.
+  options.fill_cache = table != Table::kBlobs;
   std::string value;
-  for (uint64_t index = 0; value.size() == index * kPieceSize; ++index) {
-    if (index == 1) value.reserve(GetUsage(table, key).value_or(Usage()).size);
-    rocksdb::ReadOptions options;
-    // Blobs would crowd out the small records that lead to them.
-    options.fill_cache = table != Table::kBlobs;
-    rocksdb::PinnableSlice piece;
-    const absl::Status status =
-        ToStatus(db_->Get(options, Family(table), PieceKey(key, index), &piece));
-    if (index > 0 && absl::IsNotFound(status)) return absl::DataLossError("a value is incomplete");
-    CUBIND_RETURN_IF_ERROR(status);
-    value.append(piece.data(), piece.size());
-  }
-  return value;
+  const absl::Status status = ToStatus(db_->Get(options, Family(table), ValueKey(key), &value));
+  if (status.ok()) return value;
+
+  if (!absl::IsNotFound(status) || !HasLarge(table, key)) return status;
+  absl::StatusOr<std::string> large = large_values_.Read(table, key);
+  // It may just have been evicted.
+  if (absl::IsNotFound(large.status()) && HasLarge(table, key))
+    return absl::DataLossError("a file is gone");
+  return large;
 }
 
 std::optional<Usage> Database::GetUsage(Table table, const Digest& key) {
@@ -202,6 +201,10 @@ uint64_t Database::TableFileBytes() {
   uint64_t bytes = 0;
   db_->GetAggregatedIntProperty(rocksdb::DB::Properties::kLiveSstFilesSize, &bytes);
   return bytes;
+}
+
+bool Database::HasLarge(Table table, const Digest& key) {
+  return LargeValues::IsLarge(GetUsage(table, key).value_or(Usage()).size);
 }
 
 rocksdb::ColumnFamilyHandle* Database::Family(Table table) const {

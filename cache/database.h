@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "cache/large_values.h"
 #include "cache/store.h"
 
 namespace rocksdb {
@@ -31,7 +32,8 @@ struct UsageRow {
   Usage usage;
 };
 
-// One open RocksDB, and how records lie in it. Thread-safe. Damage is reported as DATA_LOSS.
+// One open RocksDB, and how records lie in and beside it.
+// Thread-safe. Damage is reported as DATA_LOSS.
 class Database {
  public:
   // Changes to apply together.
@@ -40,17 +42,15 @@ class Database {
     explicit Batch(Database& database);
     ~Batch();
 
-    // A large value goes out in several writes, so that RocksDB never holds a whole copy of it.
     absl::Status Put(const Record& record, const Usage& usage, uint64_t old_size);
     void PutUsage(const UsageRow& row);
     void Erase(const UsageRow& row);
     absl::Status Write();
 
    private:
-    void ErasePieces(Table table, const Digest& key, uint64_t from, uint64_t size);
-
     Database& database_;
     std::unique_ptr<rocksdb::WriteBatch> batch_;
+    std::vector<std::pair<Table, Digest>> files_to_remove_;
   };
 
   // `size_limit` scales the buffers and files, so that they stay a small part of the whole.
@@ -70,10 +70,12 @@ class Database {
   bool is_read_only() const { return is_read_only_; }
 
  private:
-  Database() = default;
+  explicit Database(const std::string& path);
+  bool HasLarge(Table table, const Digest& key);
   rocksdb::ColumnFamilyHandle* Family(Table table) const;
   rocksdb::ColumnFamilyHandle* UsageFamily() const;
 
+  LargeValues large_values_;
   std::unique_ptr<rocksdb::DB> db_;
   std::vector<rocksdb::ColumnFamilyHandle*> families_;
   uint64_t headroom_ = 0;

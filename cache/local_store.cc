@@ -124,7 +124,7 @@ absl::Status LocalStore::TryPut(absl::Span<const Record> records) {
   const absl::ReaderMutexLock open(&open_mutex_);
   if (!IsWritable()) return health();
   // Writers that outrun the background compaction wait for it.
-  if (database_->TableFileBytes() > size_limit_ / 4 * 5) CompactIfBloated();
+  if (database_->TableFileBytes() + large_bytes_ > size_limit_ / 100 * 115) CompactIfBloated();
   if (DiskSpaceOf(folder_).free < size + database_->headroom()) {
     return absl::ResourceExhaustedError(absl::StrCat("the disk of ", folder_, " is full"));
   }
@@ -229,7 +229,7 @@ void LocalStore::Reopen() {
   const std::string path = folder_ + "/db";
   const auto open_and_count = [&](bool is_read_only = false)
                                   ABSL_NO_THREAD_SAFETY_ANALYSIS -> absl::Status {
-    entries_ = bytes_ = 0;
+    entries_ = bytes_ = large_bytes_ = 0;
     CUBIND_RETURN_IF_ERROR(CheckFormat(folder_));
     CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
                             Database::Open(path, size_limit_, is_read_only));
@@ -258,7 +258,7 @@ void LocalStore::Reopen() {
 
 void LocalStore::CompactIfBloated() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const absl::MutexLock lock(&compact_mutex_);
-  const uint64_t on_disk = database_->TableFileBytes();
+  const uint64_t on_disk = database_->TableFileBytes() + large_bytes_;
   // A tiny cache is mostly the files' own overhead, which no compaction removes.
   if (on_disk > size_limit_ / 10 * 11 && on_disk > bytes_ + database_->headroom() / 4) {
     Note(database_->Compact()).IgnoreError();
@@ -304,6 +304,7 @@ absl::Status LocalStore::EvictDownTo(uint64_t bytes) {
 
 void LocalStore::Count(Table table, uint64_t size, int sign) {
   bytes_ += sign * (size + kRecordOverhead);
+  if (LargeValues::IsLarge(size)) large_bytes_ += sign * size;
   if (table == Table::kEntries) entries_ += sign;
 }
 

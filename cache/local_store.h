@@ -84,6 +84,7 @@ class LocalStore : public Store {
 
   std::atomic<uint64_t> entries_ = 0;
   std::atomic<uint64_t> bytes_ = 0;
+  std::atomic<uint64_t> large_bytes_ = 0;  // The part of them that is outside RocksDB.
   std::atomic<uint64_t> evicted_entries_ = 0;
   std::atomic<uint64_t> written_bytes_ = 0;
   std::atomic<uint64_t> clock_ = 0;

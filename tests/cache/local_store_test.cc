@@ -50,7 +50,7 @@ TEST(LocalStore, FilledTenTimesOverItKeepsItsSizeAndWhatIsInUse) {
     if (count >= kInUse) {
       ASSERT_TRUE(store->Get(Table::kEntries, KeyOf(count % kInUse)).ok()) << count;
     }
-    if (count % 50 == 0) peak = std::max(peak, BytesOnDisk(folder.path()));
+    if (count % 5 == 0) peak = std::max(peak, BytesOnDisk(folder.path()));
   }
   EXPECT_FALSE(store->Has(Table::kEntries, KeyOf(kInUse)));
   EXPECT_TRUE(store->Has(Table::kEntries, KeyOf(count - 1)));
@@ -59,7 +59,7 @@ TEST(LocalStore, FilledTenTimesOverItKeepsItsSizeAndWhatIsInUse) {
   const uint64_t at_end = BytesOnDisk(folder.path());
   std::cout << "On the disk, in limits: " << 1.0 * at_end / limit << " at the end, "
             << 1.0 * peak / limit << " at most\n";
-  EXPECT_LE(at_end, limit * 3 / 2);
+  EXPECT_LE(std::max(peak, at_end), limit * 3 / 2);
 }
 
 TEST(LocalStore, TheOrderOfUseSurvivesARestartWithASmallerLimit) {
@@ -80,6 +80,26 @@ TEST(LocalStore, ForgetsWhatIsErased) {
   fixture.local->Erase(Table::kEntries, KeyOf(1));
   EXPECT_TRUE(absl::IsNotFound(fixture.local->Get(Table::kEntries, KeyOf(1)).status()));
   EXPECT_EQ(fixture.local->totals().bytes, 0U);
+}
+
+TEST(LocalStore, LargeValuesAreEvictedLikeOthersAndLeaveNoFileBehind) {
+  const TempFolder folder;
+  auto store = LocalStore::Open(folder.path(), 16 * kMiB).value();
+  for (uint64_t i = 0; i < 30; ++i) {
+    ASSERT_TRUE(store->Put({{Table::kBlobs, KeyOf(i), std::string(3 * kMiB, 'a' + i)}}).ok());
+    ASSERT_TRUE(store->Get(Table::kBlobs, KeyOf(0)).ok());
+    EXPECT_LE(BytesOnDisk(folder.path()), 17 * kMiB);
+  }
+  store.reset();
+  const Words orphans = {folder.Write("db/large/b" + KeyOf(100).Hex(), "its usage was lost"),
+                         folder.Write("db/large/.cubind-1.tmp", "half written")};
+  store = LocalStore::Open(folder.path(), 16 * kMiB).value();
+  for (const std::string& orphan : orphans) EXPECT_FALSE(std::filesystem::exists(orphan));
+  EXPECT_TRUE(store->Get(Table::kBlobs, KeyOf(0)).value() == std::string(3 * kMiB, 'a'));
+
+  ASSERT_TRUE(store->Put({{Table::kBlobs, KeyOf(0), "small"}}).ok());
+  ASSERT_TRUE(store->Clear().ok());
+  EXPECT_TRUE(std::filesystem::is_empty(folder / "db/large"));
 }
 
 TEST(LocalStore, ANewerFormatIsRefusedAndLeftAlone) {
@@ -127,6 +147,25 @@ TEST(ResultCache, ARecordWithOtherBytesOrInAnotherPlaceIsACountedMiss) {
   EXPECT_FALSE(cache.GetEntry(KeyOf(2)));
   EXPECT_FALSE(cache.GetBlob(code.digest()));
   EXPECT_EQ(cache.damaged_records(), 3U);
+}
+
+TEST(ResultCache, ALargeBlobWhoseFileIsDamagedIsACountedMissAndCanBeStoredAgain) {
+  LocalFixture fixture;
+  ResultCache cache(*fixture.local);
+  const Blob blob(std::string(2 * kMiB, 'x'));
+  const std::string file = "db/large/b" + blob.digest().Hex();
+  const std::function<void()> damages[] = {
+      [&] { fixture.folder.Write(file, std::string(2 * kMiB, 'y')); },
+      [&] { std::filesystem::resize_file(fixture.folder / file, kMiB); },
+      [&] { std::filesystem::remove(fixture.folder / file); },
+      [&] { std::filesystem::remove_all(fixture.folder / "db/large"); }};
+  for (const auto& damage : damages) {
+    cache.PutBlobs({blob});
+    ASSERT_TRUE(cache.GetBlob(blob.digest()));
+    damage();
+    EXPECT_FALSE(cache.GetBlob(blob.digest()));
+  }
+  EXPECT_EQ(cache.damaged_records(), std::size(damages));
 }
 
 }  // namespace
