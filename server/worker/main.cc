@@ -3,10 +3,8 @@
 // Started by the daemon, with a socket as its standard input. It loads and warms up one
 // toolchain (either path may be empty), then forks a sandboxed worker whenever asked.
 
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -63,22 +61,6 @@ absl::Status ServeJob(const Tools& tools, Channel& daemon) {
   return absl::OkStatus();
 }
 
-// A compile keeps its share of the processor, but lets a hit that wakes up go first: since Linux
-// 6.12, a task with a shorter time slice may interrupt one with a longer.
-void YieldToShortTasks() {
-  struct {
-    uint32_t size = sizeof *this;
-    uint32_t policy = SCHED_OTHER;
-    uint64_t flags = 0;
-    int32_t nice = getpriority(PRIO_PROCESS, 0);
-    uint32_t priority = 0;
-    uint64_t slice_ns = 4'000'000;
-    uint64_t deadline = 0;
-    uint64_t period = 0;
-  } attributes;
-  syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
 [[noreturn]] void RunWorker(const Tools& tools, pid_t parent, UniqueFd socket) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
@@ -88,7 +70,7 @@ void YieldToShortTasks() {
     std::fputs("1000", score);
     std::fclose(score);
   }
-  YieldToShortTasks();
+
   // The worker's socket takes the place of its parent's.
   dup2(socket.get(), STDIN_FILENO);
   socket = UniqueFd();
