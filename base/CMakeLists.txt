@@ -4,6 +4,7 @@ add_library(cubind_base STATIC
   cache_folder.cc
   credential_files.cc
   digest.cc
+  elf.cc
   file.cc
   file_observer.cc
   fragment_kind.cc

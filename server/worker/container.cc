@@ -13,6 +13,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "base/bytes.h"
+#include "base/elf.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -46,76 +48,6 @@ struct FatbinEntry {
   uint64_t reserved;
   uint64_t uncompressed_size;
 };
-
-struct Section {
-  absl::string_view name;
-  absl::string_view data;
-};
-
-absl::Status Damaged(absl::string_view what) {
-  return absl::InvalidArgumentError(absl::StrCat("is damaged or cut short: ", what));
-}
-
-std::optional<absl::string_view> Slice(absl::string_view data, uint64_t offset, uint64_t size) {
-  if (offset > data.size() || size > data.size() - offset) return std::nullopt;
-  return data.substr(offset, size);
-}
-
-template <typename T>
-std::optional<T> ReadAt(absl::string_view data, uint64_t offset) {
-  const std::optional<absl::string_view> bytes = Slice(data, offset, sizeof(T));
-  if (!bytes) return std::nullopt;
-  T value;
-  std::memcpy(&value, bytes->data(), sizeof value);
-  return value;
-}
-
-// Shared, local and uninitialised global memory take no room in the file, whatever their type.
-bool TakesNoRoom(const Elf64_Shdr& section, absl::string_view name) {
-  return section.sh_type == SHT_NOBITS || section.sh_type == SHT_NULL ||
-         (section.sh_type >= SHT_LOPROC &&
-          (absl::StrContains(name, ".shared") || absl::StrContains(name, ".local") ||
-           absl::EndsWith(name, ".global")));
-}
-
-absl::StatusOr<std::vector<Section>> SectionsOf(absl::string_view elf) {
-  const auto header = ReadAt<Elf64_Ehdr>(elf, 0);
-  if (!header || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-      header->e_shentsize != sizeof(Elf64_Shdr)) {
-    return Damaged("it has no 64-bit ELF header");
-  }
-  const auto section_at = [&](uint64_t index) {
-    return ReadAt<Elf64_Shdr>(elf, header->e_shoff + index * sizeof(Elf64_Shdr));
-  };
-  const auto first = section_at(0);
-  if (!first || !Slice(elf, header->e_phoff, uint64_t{header->e_phnum} * header->e_phentsize)) {
-    return Damaged("its ELF tables pass its end");
-  }
-  // Counts that do not fit the header are kept in the first section.
-  const uint64_t count = header->e_shnum != 0 ? header->e_shnum : first->sh_size;
-  const uint64_t names_index =
-      header->e_shstrndx != SHN_XINDEX ? header->e_shstrndx : first->sh_link;
-  const auto names_section = section_at(names_index);
-  const auto names = names_section && names_index < count
-                         ? Slice(elf, names_section->sh_offset, names_section->sh_size)
-                         : std::nullopt;
-  if (!names) return Damaged("its ELF section names pass its end");
-
-  std::vector<Section> sections;
-  for (uint64_t index = 1; index < count; ++index) {
-    const auto section = section_at(index);
-    if (!section || section->sh_name >= names->size() || section->sh_link >= count) {
-      return Damaged(absl::StrCat("ELF section ", index, " has no sound header"));
-    }
-    absl::string_view name = names->substr(section->sh_name);
-    name = name.substr(0, name.find('\0'));
-    if (TakesNoRoom(*section, name)) continue;
-    const auto data = Slice(elf, section->sh_offset, section->sh_size);
-    if (!data) return Damaged(absl::StrCat("ELF section ", index, " passes its end"));
-    sections.push_back({name, *data});
-  }
-  return sections;
-}
 
 absl::StatusOr<Image> InspectCubin(absl::string_view cubin) {
   CUBIND_RETURN_IF_ERROR(SectionsOf(cubin).status());
@@ -187,8 +119,8 @@ absl::StatusOr<size_t> InspectFatbin(absl::string_view data, Images& images) {
 }
 
 absl::Status InspectObject(absl::string_view object, Images& images) {
-  CUBIND_ASSIGN_OR_RETURN(const std::vector<Section> sections, SectionsOf(object));
-  for (const Section& section : sections) {
+  CUBIND_ASSIGN_OR_RETURN(const std::vector<ElfSection> sections, SectionsOf(object));
+  for (const ElfSection& section : sections) {
     // nvJitLink skips the section in which nvcc puts code that was built without -rdc.
     if (section.name == ".nv_fatbin") images.push_back({FragmentKind::kCubin, 0, false});
     if (section.name != "__nv_relfatbin") continue;

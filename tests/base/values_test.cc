@@ -3,6 +3,7 @@
 #include "base/address.h"
 #include "base/arch.h"
 #include "base/digest.h"
+#include "base/fragment_kind.h"
 #include "base/options.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -53,9 +54,9 @@ TEST(Options, EqualSpellingsBecomeOneAndKeepTheirOrder) {
 
 TEST(Options, ThoseThatTouchFilesAreRefusedByName) {
   for (const char* option :
-       {"--pch", "-pch-dir=/tmp", "--create-pch=x", "--use-pch=x", "--time=t.csv",
-        "--fdevice-time-trace=t", "-Xptxas=--options-file=x", "-Xptxas=-v,/etc/passwd",
-        "--ptxas-options=--apply-controls c.bin", "-Xptxas=other.ptx"}) {
+       {"--pch", "--use-bundled-headers", "-pch-dir=/tmp", "--create-pch=x", "--use-pch=x",
+        "--time=t.csv", "--fdevice-time-trace=t", "-Xptxas=--options-file=x",
+        "-Xptxas=-v,/etc/passwd", "--ptxas-options=--apply-controls c.bin", "-Xptxas=other.ptx"}) {
     EXPECT_THAT(std::string(Accept({option}).status().message()), HasSubstr(option));
   }
   EXPECT_TRUE(Accept({"-Xptxas=-v,-O3", "-Xptxas", "--maxrregcount=32", "-DPATH=/a/b.h"}).ok());
@@ -105,6 +106,13 @@ TEST(IncludeScan, FindsEveryBranchButNoComment) {
                            "#include_next <f.h>"),
               ElementsAre(Include{"a.h", true}, Include{"b/c.h"}, Include{"e"},
                           Include{"f.h", false, true}));
+}
+
+TEST(Fragments, TextIsSourceUnlessItsNameSaysThatItWasCompiled) {
+  EXPECT_TRUE(IsSourceFragment("op.cu", "// a comment"));
+  EXPECT_TRUE(IsSourceFragment("op", "int x;"));
+  EXPECT_FALSE(IsSourceFragment("op.ptx", "// a comment"));
+  EXPECT_FALSE(IsSourceFragment("op.cu", "// a comment\n.version 8.0"));
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +13,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/bytes.h"
+#include "base/elf.h"
 
 namespace cubind::dropin {
 namespace {
@@ -35,57 +36,33 @@ bool VariesWithPaths(absl::string_view literal) {
   return absl::StrContains(literal, '/') || HasInternalName(literal);
 }
 
-absl::string_view Slice(absl::string_view bytes, uint64_t offset, uint64_t size) {
-  return offset > bytes.size() ? absl::string_view() : bytes.substr(offset, size);
-}
-
-template <typename Record>
-std::vector<Record> Records(absl::string_view bytes) {
-  std::vector<Record> records(bytes.size() / sizeof(Record));
-  if (!records.empty()) std::memcpy(records.data(), bytes.data(), records.size() * sizeof(Record));
-  return records;
-}
+// It holds the string literals, so it is compared symbol by symbol.
+bool IsInitialData(const ElfSection& section) { return section.name == ".nv.global.init"; }
 
 std::optional<Pieces> PiecesOfCubin(absl::string_view cubin) {
-  const auto header = Records<Elf64_Ehdr>(cubin.substr(0, sizeof(Elf64_Ehdr)));
-  if (header.empty()) return std::nullopt;
-  const auto sections =
-      Records<Elf64_Shdr>(Slice(cubin, header[0].e_shoff, header[0].e_shnum * sizeof(Elf64_Shdr)));
-  if (header[0].e_shstrndx >= sections.size()) return std::nullopt;
-  const auto content = [&](size_t index) {
-    if (index >= sections.size() || sections[index].sh_type == SHT_NOBITS)
-      return absl::string_view();
-    return Slice(cubin, sections[index].sh_offset, sections[index].sh_size);
-  };
-  const auto string_at = [&](size_t table, uint32_t offset) {
-    const absl::string_view rest = Slice(content(table), offset, absl::string_view::npos);
-    return rest.substr(0, rest.find('\0'));
-  };
-  // It holds the string literals, so it is compared symbol by symbol.
-  const auto is_initial_data = [&](size_t index) {
-    return index < sections.size() &&
-           string_at(header[0].e_shstrndx, sections[index].sh_name) == ".nv.global.init";
-  };
+  const absl::StatusOr<std::vector<ElfSection>> sections = SectionsOf(cubin);
+  if (!sections.ok()) return std::nullopt;
 
   Pieces pieces;
   const auto add = [&](absl::string_view name, uint64_t size, absl::string_view bytes) {
     pieces.push_back(absl::StrCat(HasInternalName(name) ? "" : name, " ", size, " ", bytes));
   };
-  for (size_t index = 0; index < sections.size(); ++index) {
-    const Elf64_Shdr& section = sections[index];
-    if ((section.sh_flags & SHF_ALLOC) != 0 && !is_initial_data(index)) {
-      const absl::string_view name = string_at(header[0].e_shstrndx, section.sh_name);
-      // A relocatable cubin gives these a type of NVIDIA's, and no bytes.
-      const bool is_blank = absl::StartsWith(name, ".nv.shared") || name == ".nv.global";
-      add(name, section.sh_size, is_blank ? "" : content(index));
+  for (const ElfSection& section : *sections) {
+    if ((section.header.sh_flags & SHF_ALLOC) != 0 && !IsInitialData(section)) {
+      add(section.name, section.header.sh_size, section.data);
     }
-    if (section.sh_type != SHT_SYMTAB) continue;
-    for (const Elf64_Sym& symbol : Records<Elf64_Sym>(content(index))) {
-      if (!is_initial_data(symbol.st_shndx) || symbol.st_size == 0) continue;
-      const absl::string_view name = string_at(section.sh_link, symbol.st_name);
+    if (section.header.sh_type != SHT_SYMTAB) continue;
+    const absl::string_view names = (*sections)[section.header.sh_link].data;
+    for (size_t at = 0; const auto symbol = ReadAt<Elf64_Sym>(section.data, at);
+         at += sizeof *symbol) {
+      if (symbol->st_size == 0 || symbol->st_shndx >= sections->size()) continue;
+      const ElfSection& home = (*sections)[symbol->st_shndx];
+      if (!IsInitialData(home)) continue;
+      absl::string_view name = absl::ClippedSubstr(names, symbol->st_name);
+      name = name.substr(0, name.find('\0'));
       const absl::string_view bytes =
-          Slice(content(symbol.st_shndx), symbol.st_value, symbol.st_size);
-      if (!IsLiteral(name) || !VariesWithPaths(bytes)) add(name, symbol.st_size, bytes);
+          Slice(home.data, symbol->st_value, symbol->st_size).value_or("");
+      if (!IsLiteral(name) || !VariesWithPaths(bytes)) add(name, symbol->st_size, bytes);
     }
   }
   std::sort(pieces.begin(), pieces.end());
