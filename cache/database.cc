@@ -1,5 +1,6 @@
 #include "cache/database.h"
 
+#include <fcntl.h>
 #include <rocksdb/cache.h>
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
@@ -11,6 +12,8 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/status.h"
 
 namespace cubind {
@@ -123,7 +126,11 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
   const rocksdb::Options options = OptionsFor(size_limit);
   std::vector<rocksdb::ColumnFamilyDescriptor> families;
   for (const char* name : kFamilyNames) families.emplace_back(name, options);
-  std::unique_ptr<Database> database(new Database(path));
+  mkdir(path.c_str(), 0700);
+  UniqueFd folder(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder.valid()) return ErrnoStatus(absl::StatusCode::kUnavailable, "cannot make " + path);
+  std::unique_ptr<Database> database(new Database(path, std::move(folder)));
+  const std::string& own_path = database->own_path_;
   database->headroom_ = 4 * options.write_buffer_size;
   database->is_read_only_ = is_read_only;
 #if ROCKSDB_MAJOR >= 10
@@ -133,19 +140,25 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
 #endif
   const rocksdb::Status status =
       is_read_only
-          ? rocksdb::DB::OpenForReadOnly(options, path, families, &database->families_, &db)
-          : rocksdb::DB::Open(options, path, families, &database->families_, &db);
+          ? rocksdb::DB::OpenForReadOnly(options, own_path, families, &database->families_, &db)
+          : rocksdb::DB::Open(options, own_path, families, &database->families_, &db);
   database->db_ =
       std::unique_ptr<rocksdb::DB>(std::move(db));  // NOLINT(performance-move-const-arg)
-  if (status.IsNotFound()) return absl::DataLossError(status.ToString());
-  CUBIND_RETURN_IF_ERROR(ToStatus(status));
+  if (!status.ok()) {
+    return absl::Status(status.IsNotFound() ? absl::StatusCode::kDataLoss : ToStatus(status).code(),
+                        absl::StrReplaceAll(status.ToString(), {{own_path, path}}));
+  }
   if (is_read_only) return database;
   database->large_values_.Sweep(
       [&](Table table, const Digest& key) { return database->HasLarge(table, key); });
   return database;
 }
 
-Database::Database(const std::string& path) : large_values_(path + "/large") {}
+Database::Database(std::string path, UniqueFd folder)
+    : path_(std::move(path)),
+      folder_(std::move(folder)),
+      own_path_(absl::StrCat("/proc/self/fd/", folder_.get())),
+      large_values_(own_path_ + "/large") {}
 
 Database::~Database() {
   if (!db_) return;
@@ -201,6 +214,13 @@ uint64_t Database::TableFileBytes() {
   uint64_t bytes = 0;
   db_->GetAggregatedIntProperty(rocksdb::DB::Properties::kLiveSstFilesSize, &bytes);
   return bytes;
+}
+
+bool Database::IsInPlace() const {
+  const std::optional<FileStamp> own = FileStamp::OfPath(own_path_);
+  const std::optional<FileStamp> there = FileStamp::OfPath(path_);
+  return own && there && own->device == there->device && own->inode == there->inode &&
+         FileStamp::OfPath(own_path_ + "/CURRENT");
 }
 
 bool Database::HasLarge(Table table, const Digest& key) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/file.h"
 #include "cache/large_values.h"
 #include "cache/store.h"
 
@@ -65,16 +66,23 @@ class Database {
   // Frees the disk that erased records still take.
   absl::Status Compact();
   uint64_t TableFileBytes();
+  // False once it has been deleted or moved.
+  bool IsInPlace() const;
   // How much free disk it needs to write without meeting a full one.
   uint64_t headroom() const { return headroom_; }
   bool is_read_only() const { return is_read_only_; }
 
  private:
-  explicit Database(const std::string& path);
+  Database(std::string path, UniqueFd folder);
   bool HasLarge(Table table, const Digest& key);
   rocksdb::ColumnFamilyHandle* Family(Table table) const;
   rocksdb::ColumnFamilyHandle* UsageFamily() const;
 
+  const std::string path_;
+  // Files are reached through this, never by `path_`. If the folder is deleted, a later daemon's
+  // may be there, and RocksDB would remove its files as obsolete.
+  const UniqueFd folder_;
+  const std::string own_path_;
   LargeValues large_values_;
   std::unique_ptr<rocksdb::DB> db_;
   std::vector<rocksdb::ColumnFamilyHandle*> families_;

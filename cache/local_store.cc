@@ -199,7 +199,7 @@ absl::Status LocalStore::health() {
 
 void LocalStore::Maintain() {
   while (!closing_.WaitForNotificationWithTimeout(kMaintenancePeriod)) {
-    if (access((folder_ + "/db/CURRENT").c_str(), F_OK) != 0) {
+    if (const absl::ReaderMutexLock open(&open_mutex_); database_ && !database_->IsInPlace()) {
       Note(absl::UnavailableError("the database is gone")).IgnoreError();
     }
     if (!health().ok()) Reopen();

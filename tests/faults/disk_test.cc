@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <random>
@@ -147,6 +148,24 @@ TEST(Disk, AServerOutlivesTheDeletionOfItsFolder) {
   daemon.Kill();
   daemon.Start();
   EXPECT_EQ(Build(client, For(Kernel(1))).origin(), v1::ORIGIN_CACHE);
+}
+
+TEST(Disk, ADaemonWhoseFolderWasDeletedLeavesTheNextOnesFilesAlone) {
+  TestDaemon first;
+  // Its files get higher numbers than a new database's.
+  first.Stop();
+  first.Start();
+  first.process().Signal(SIGSTOP);
+  fs::remove_all(first.cache_folder());
+
+  TestDaemon second({"--cache-dir", first.cache_folder()});
+  Connection client(second.settings());
+  ASSERT_TRUE(StoresAgain(client, 0));
+  first.process().Signal(SIGCONT);
+  EXPECT_EQ(first.process().Wait().code, 0);
+  second.Kill();
+  second.Start();
+  EXPECT_EQ(Build(client, For(Kernel(0))).origin(), v1::ORIGIN_CACHE);
 }
 
 TEST(Disk, ASocketComesBackWithItsFolder) {

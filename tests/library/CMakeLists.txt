@@ -3,5 +3,3 @@ cubind_add_fragments(test_fragments NAME Variant NAMESPACE sample SOURCE variant
 
 cubind_add_test(library_test client_test.cc fixture.cc fragments_test.cc gpu_test.cc
   LIBRARIES cubind::client test_fragments CUDA::cudart_static)
-set_property(SOURCE fixture.cc PROPERTY COMPILE_DEFINITIONS
-  CUBIND_PROGRAM="$<TARGET_FILE:cubind-cli>")

@@ -6,9 +6,19 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/install_paths.h"
 #include "tests/support/process.h"
 
 namespace cubind {
+namespace {
+
+// Not TestDaemon's way, which would bring a second copy of the proto into this program.
+test::Finished RunCubind(test::Words words, const test::TempFolder& folder) {
+  words.insert(words.begin(), FindInstalledFile("bin/cubind").value());
+  return test::Execute({std::move(words), {{"CUBIND_CACHE_DIR", folder / "cache"}}});
+}
+
+}  // namespace
 
 LibraryTest::LibraryTest() {
   std::filesystem::current_path(folder_.path());
@@ -22,15 +32,12 @@ LibraryTest::~LibraryTest() {
 }
 
 void LibraryTest::StopDaemon() const {
-  const test::Finished stop =
-      test::Execute({{CUBIND_PROGRAM, "stop"}, {{"CUBIND_CACHE_DIR", folder_ / "cache"}}});
+  const test::Finished stop = RunCubind({"stop"}, folder_);
   EXPECT_EQ(stop.code, 0) << stop;
 }
 
 int64_t LibraryTest::Counter(const std::string& name) const {
-  const std::string stats = test::Execute({{CUBIND_PROGRAM, "stats", "--json"},
-                                           {{"CUBIND_CACHE_DIR", folder_ / "cache"}}})
-                                .out;
+  const std::string stats = RunCubind({"stats", "--json"}, folder_).out;
   return std::stoll(stats.substr(stats.find(':', stats.find('"' + name + '"')) + 1));
 }
 
