@@ -44,7 +44,7 @@ class Quitter : public Responder {
 
 struct Footprint {
   uint64_t memory_kib = 0;
-  size_t descriptors = 0;
+  Words descriptors;
   size_t workers = 0;
 };
 
@@ -56,8 +56,8 @@ Footprint FootprintOf(const TestDaemon& daemon) {
   // The database's files come and go with its compactions.
   for (const auto& entry : std::filesystem::directory_iterator(proc + "/fd")) {
     std::error_code ignored;
-    if (std::filesystem::read_symlink(entry, ignored).extension() != ".sst")
-      ++footprint.descriptors;
+    const std::filesystem::path file = std::filesystem::read_symlink(entry, ignored);
+    if (file.extension() != ".sst") footprint.descriptors.push_back(file);
   }
   return footprint;
 }
@@ -70,7 +70,9 @@ bool IsIdle(const TestDaemon& daemon) {
 TEST(Crowd, OfManyClientsThoseWhoStallOrVanishHarmNoOther) {
   constexpr int kClients = 256;
   const TestDaemon daemon({"--job-timeout", "5s", "--workers", "4"});
-  const size_t descriptors = FootprintOf(daemon).descriptors;
+  Connection watcher(daemon.settings());
+  ASSERT_TRUE(watcher.GetStats().ok());
+  const size_t descriptors = FootprintOf(daemon).descriptors.size();
   Words expected(12);
   for (size_t i = 0; i < expected.size(); ++i)
     expected[i] = Directly(Text(Storing(absl::StrCat(i)))).cubin;
@@ -86,14 +88,17 @@ TEST(Crowd, OfManyClientsThoseWhoStallOrVanishHarmNoOther) {
       if (i % 32 == 1) {
         Command command = daemon.Client({"compile", "-", "--arch", "90"});
         command.input = SlowMacros(50);
-        const uint64_t calls = daemon.stats().round_trips();
+        const uint64_t calls = watcher.GetStats().value().round_trips();
         const Process vanishing(command);
-        Eventually([&] { return daemon.stats().round_trips() > calls + 20; }, absl::Seconds(2));
+        Eventually([&] { return watcher.GetStats().value().round_trips() > calls + 20; },
+                   absl::Seconds(2));
       } else {
         // On a slow machine, so many handshakes at once can pass the time limit for connecting.
+        // gRPC 1.51 leaks the socket of a channel that is dropped then, so the client is kept.
+        Connection client(daemon.settings());
         absl::StatusOr<std::vector<v1::Result>> results = absl::UnavailableError("");
         for (int tries = 0; tries < 5 && absl::IsUnavailable(results.status()); ++tries) {
-          results = Connection(daemon.settings()).Build(For(Text(Storing(absl::StrCat(i % 12)))));
+          results = client.Build(For(Text(Storing(absl::StrCat(i % 12)))));
         }
         EXPECT_TRUE(results.ok() && results->at(0).output().data() == expected[i % 12])
             << results.status();
@@ -104,8 +109,11 @@ TEST(Crowd, OfManyClientsThoseWhoStallOrVanishHarmNoOther) {
   served.wait();
   at_the_end.Notify();
   clients.clear();
-  EXPECT_TRUE(Eventually(
-      [&] { return IsIdle(daemon) && FootprintOf(daemon).descriptors <= descriptors + 4; }));
+  EXPECT_TRUE(Eventually([&] { return IsIdle(daemon); }));
+  EXPECT_TRUE(Eventually([&] { return FootprintOf(daemon).descriptors.size() <= descriptors + 4; },
+                         absl::Seconds(20)))
+      << descriptors << " at first, now "
+      << ::testing::PrintToString(FootprintOf(daemon).descriptors);
 }
 
 TEST(Crowd, ASoakLeavesMemoryDescriptorsAndProcessesFlat) {
@@ -132,11 +140,11 @@ TEST(Crowd, ASoakLeavesMemoryDescriptorsAndProcessesFlat) {
     }
     ASSERT_TRUE(Eventually([&] { return IsIdle(daemon); }));
     const Footprint& now = footprints.emplace_back(FootprintOf(daemon));
-    std::cout << requests << " requests: " << now.memory_kib << " KiB, " << now.descriptors
+    std::cout << requests << " requests: " << now.memory_kib << " KiB, " << now.descriptors.size()
               << " descriptors, " << now.workers << " workers" << std::endl;
   }
   EXPECT_LE(footprints[3].workers, 2U);
-  EXPECT_LE(footprints[3].descriptors, footprints[0].descriptors + 4);
+  EXPECT_LE(footprints[3].descriptors.size(), footprints[0].descriptors.size() + 4);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
   EXPECT_LE(footprints[3].memory_kib, footprints[1].memory_kib + 8 * 1024);
 #endif
