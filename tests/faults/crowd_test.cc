@@ -133,8 +133,9 @@ TEST(Crowd, ASoakLeavesMemoryDescriptorsAndProcessesFlat) {
       const std::string body = kind == 0 ? absl::StrCat(random()) : kind == 1 ? "oops" : "N";
       const SourceSpec source = Text("#include \"n.h\"\n" + Storing(body), {}, root / "k.cu");
       if (kind == 2) Quitter(at_once).Run(daemon, requests);
-      const v1::Result result =
-          Build(client, kind % 4 == 0 ? For(LinkSpec{{{"", source}}}) : For(source));
+      BuildSpec spec = For(source);
+      if (kind % 4 == 0) spec.work = LinkSpec{{{"", source}}};
+      const v1::Result result = Build(client, spec);
       ASSERT_EQ(result.succeeded(), kind != 1) << result.log();
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
@@ -146,7 +147,7 @@ TEST(Crowd, ASoakLeavesMemoryDescriptorsAndProcessesFlat) {
   EXPECT_LE(footprints[3].workers, 2U);
   EXPECT_LE(footprints[3].descriptors.size(), footprints[0].descriptors.size() + 4);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-  EXPECT_LE(footprints[3].memory_kib, footprints[1].memory_kib + 8 * 1024);
+  EXPECT_LE(footprints[3].memory_kib, footprints[1].memory_kib + 4 * 1024);
 #endif
 }
 
