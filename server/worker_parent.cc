@@ -1,8 +1,8 @@
 #include "server/worker_parent.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 
-#include <fcntl.h>
 #include <csignal>
 
 #include "absl/time/clock.h"
