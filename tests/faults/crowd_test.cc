@@ -42,6 +42,17 @@ class Quitter : public Responder {
   const absl::Notification& leave_;
 };
 
+// Without the database's tables, which come and go with its compactions.
+Words OpenFiles(const std::string& proc) {
+  Words files;
+  for (const auto& entry : std::filesystem::directory_iterator(proc + "/fd")) {
+    std::error_code ignored;
+    const std::filesystem::path file = std::filesystem::read_symlink(entry, ignored);
+    if (file.extension() != ".sst") files.push_back(file);
+  }
+  return files;
+}
+
 struct Footprint {
   uint64_t memory_kib = 0;
   Words descriptors;
@@ -53,13 +64,13 @@ Footprint FootprintOf(const TestDaemon& daemon) {
   const std::string status = Contents(proc + "/status");
   Footprint footprint{.workers = daemon.workers().size()};
   footprint.memory_kib = std::stoull(status.substr(status.find("RssAnon:") + 8));
-  // The database's files come and go with its compactions.
-  for (const auto& entry : std::filesystem::directory_iterator(proc + "/fd")) {
-    std::error_code ignored;
-    const std::filesystem::path file = std::filesystem::read_symlink(entry, ignored);
-    if (file.extension() != ".sst") footprint.descriptors.push_back(file);
-  }
+  footprint.descriptors = OpenFiles(proc);
   return footprint;
+}
+
+size_t OwnSockets() {
+  return std::ranges::count_if(OpenFiles("/proc/self"),
+                               [](const std::string& file) { return file.starts_with("socket:"); });
 }
 
 bool IsIdle(const TestDaemon& daemon) {
@@ -73,6 +84,7 @@ TEST(Crowd, OfManyClientsThoseWhoStallOrVanishHarmNoOther) {
   Connection watcher(daemon.settings());
   ASSERT_TRUE(watcher.GetStats().ok());
   const size_t descriptors = FootprintOf(daemon).descriptors.size();
+  const size_t own_sockets = OwnSockets();
   Words expected(12);
   for (size_t i = 0; i < expected.size(); ++i)
     expected[i] = Directly(Text(Storing(absl::StrCat(i)))).cubin;
@@ -94,7 +106,6 @@ TEST(Crowd, OfManyClientsThoseWhoStallOrVanishHarmNoOther) {
                    absl::Seconds(2));
       } else {
         // On a slow machine, so many handshakes at once can pass the time limit for connecting.
-        // gRPC 1.51 leaks the socket of a channel that is dropped then, so the client is kept.
         Connection client(daemon.settings());
         absl::StatusOr<std::vector<v1::Result>> results = absl::UnavailableError("");
         for (int tries = 0; tries < 5 && absl::IsUnavailable(results.status()); ++tries) {
@@ -110,10 +121,12 @@ TEST(Crowd, OfManyClientsThoseWhoStallOrVanishHarmNoOther) {
   at_the_end.Notify();
   clients.clear();
   EXPECT_TRUE(Eventually([&] { return IsIdle(daemon); }));
-  EXPECT_TRUE(Eventually([&] { return FootprintOf(daemon).descriptors.size() <= descriptors + 4; },
-                         absl::Seconds(20)))
-      << descriptors << " at first, now "
-      << ::testing::PrintToString(FootprintOf(daemon).descriptors);
+  // gRPC 1.51 can keep the client's end of a connection that it gave up on. The daemon has to close
+  // all the others.
+  EXPECT_TRUE(Eventually([&] {
+    return FootprintOf(daemon).descriptors.size() + own_sockets <= descriptors + 4 + OwnSockets();
+  })) << descriptors
+      << " at first, now " << ::testing::PrintToString(FootprintOf(daemon).descriptors);
 }
 
 TEST(Crowd, ASoakLeavesMemoryDescriptorsAndProcessesFlat) {
