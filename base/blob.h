@@ -19,6 +19,12 @@ class Blob {
         data_(*owner_),
         digest_(Digest::Of(data_)) {}
 
+  // For bytes whose digest is already known.
+  Blob(std::string data, const Digest& digest)
+      : owner_(std::make_shared<const std::string>(std::move(data))),
+        data_(*owner_),
+        digest_(digest) {}
+
   // For bytes that outlive every copy, and whose digest is already known.
   static Blob Borrow(absl::string_view data, const Digest& digest) { return {data, digest}; }
 

@@ -23,6 +23,10 @@ struct Limits {
 // A client reads no larger file, whatever its server allows.
 constexpr uint64_t kLargestReadableFile = uint64_t{1} << 30;
 
+// How much a client may offer before the compiler asks for it. It does not count toward
+// --max-request-size, since the compiler may never open it.
+constexpr uint64_t GuessAllowance(const Limits& limits) { return limits.max_request_size / 8; }
+
 // Fail with OUT_OF_RANGE, naming the flag.
 absl::Status CheckFileSize(const Limits& limits, absl::string_view name, uint64_t size);
 absl::Status CheckRequestSize(const Limits& limits, uint64_t size);

@@ -16,12 +16,14 @@
 
 #define CUBIND_JOIN_INNER(a, b) a##b
 #define CUBIND_JOIN(a, b) CUBIND_JOIN_INNER(a, b)
+// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
 #define CUBIND_ASSIGN_OR_RETURN(target, expression)      \
   auto CUBIND_JOIN(cubind_or_, __LINE__) = (expression); \
   if (!CUBIND_JOIN(cubind_or_, __LINE__).ok()) {         \
     return CUBIND_JOIN(cubind_or_, __LINE__).status();   \
   }                                                      \
   target = *std::move(CUBIND_JOIN(cubind_or_, __LINE__))
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace cubind {
 

@@ -1,24 +1,14 @@
 #include "base/text.h"
 
+#include <cstring>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 
 namespace cubind {
 
 absl::string_view WithoutByteOrderMark(absl::string_view text) {
-  return absl::StripPrefix(text, "\xef\xbb\xbf");
-}
-
-bool IsUtf16(absl::string_view text) {
-  if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff")) return true;
-  const auto is_letter = [&](size_t ascii, size_t zero) {
-    return text[zero] == '\0' &&
-           (absl::ascii_isprint(text[ascii]) || absl::ascii_isspace(text[ascii]));
-  };
-  return text.size() >= 4 &&
-         ((is_letter(0, 1) && is_letter(2, 3)) || (is_letter(1, 0) && is_letter(3, 2)));
+  return text.substr(ByteOrderMarkSize(text));
 }
 
 std::string Printable(absl::string_view text) {
@@ -31,6 +21,10 @@ std::string Printable(absl::string_view text) {
     }
   }
   return result;
+}
+
+bool Mentions(absl::string_view text, absl::string_view word) {
+  return !text.empty() && memmem(text.data(), text.size(), word.data(), word.size()) != nullptr;
 }
 
 }  // namespace cubind

@@ -7,50 +7,11 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "cache/valkey_store.h"
 
 namespace cubind {
 namespace {
 
-constexpr int64_t kLifetimeMs = 5'000;
 constexpr absl::Duration kRenewalPeriod = absl::Seconds(1);
-// One call in each period serves all the waiters of a replica.
-constexpr absl::Duration kWatchPeriod = absl::Milliseconds(10);
-
-// Every script takes the lease's key, the version's key, the holder's token, the lifetime and
-// one more word. A lease that would outlast the lifetime is not one of ours, and does not count.
-constexpr char kTake[] = R"(
-  if redis.call('GETRANGE', KEYS[2], 0, 63) ~= ARGV[3] then return 0 end
-  local left = redis.call('PTTL', KEYS[1])
-  if left > 0 and left <= tonumber(ARGV[2]) and redis.call('GET', KEYS[1]) ~= ARGV[1] then
-    return 0
-  end
-  redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-  return 1)";
-constexpr char kRenew[] = R"(
-  if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end)";
-constexpr char kRelease[] = R"(
-  if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
-  if ARGV[3] == 'shared' then redis.call('SET', KEYS[2], ARGV[1], 'EX', 3600) end)";
-
-std::string LeaseKey(const Digest& job_key) { return ValkeyKey("lease", job_key); }
-std::string VersionKey(const Digest& task_key) { return ValkeyKey("version", task_key); }
-
-ValkeyCommand Script(const char* script, const Leases::Sighting& job, const std::string& token,
-                     const std::string& word = "") {
-  return {"EVAL",
-          script,
-          "2",
-          LeaseKey(job.job_key),
-          VersionKey(job.task_key),
-          token,
-          absl::StrCat(kLifetimeMs),
-          word};
-}
-
-bool IsLive(const ValkeyReply& time_left) {
-  return time_left.number > 0 && time_left.number <= kLifetimeMs;
-}
 
 std::string NewToken() {
   std::random_device random;
@@ -66,15 +27,17 @@ Leases::Lease::Lease(Leases& leases, Sighting job)
     const absl::MutexLock lock(&leases_.mutex_);
     leases_.held_.insert(this);
   }
-  const auto replies = leases_.client_.Run({Script(kTake, job_, token_, job_.version)});
-  is_refused_ = replies.ok() && replies->front().number == 0;
+  // A holder changes the version before it lets go, so whoever gets the lease next sees that.
+  const LeaseBoard::Holder holder{job_.job_key, token_};
+  const absl::StatusOr<LeaseBoard::State> state = leases_.board_.Take(job_.task_key, holder);
+  if (!state.ok()) return;
+  is_refused_ = state->is_held || state->version != job_.version;
+  if (!state->is_held && is_refused_) leases_.board_.Release(holder);
 }
 
 Leases::Lease::~Lease() {
-  if (!is_refused_ || has_shared_) {
-    leases_.client_.Run({Script(kRelease, job_, token_, has_shared_ ? "shared" : "")})
-        .IgnoreError();
-  }
+  if (has_shared_) leases_.board_.SetVersion(job_.task_key, token_);
+  if (!is_refused_) leases_.board_.Release({job_.job_key, token_});
   const absl::MutexLock lock(&leases_.mutex_);
   leases_.held_.erase(this);
 }
@@ -95,7 +58,7 @@ Leases::Wait::~Wait() {
   leases_.waits_.erase(this);
 }
 
-Leases::Leases(ValkeyClient& client) : client_(client), maintainer_(&Leases::Maintain, this) {}
+Leases::Leases(LeaseBoard& board) : board_(board), maintainer_(&Leases::Maintain, this) {}
 
 Leases::~Leases() {
   {
@@ -106,13 +69,12 @@ Leases::~Leases() {
 }
 
 Leases::Sighting Leases::Look(const Digest& task_key, const Digest& job_key) {
-  const auto replies =
-      client_.Run({{"GETRANGE", VersionKey(task_key), "0", "63"}, {"PTTL", LeaseKey(job_key)}});
-  if (!replies.ok()) return {task_key, job_key};
+  const absl::StatusOr<LeaseBoard::State> state = board_.Look(task_key, job_key);
+  if (!state.ok()) return {task_key, job_key};
   const absl::MutexLock lock(&mutex_);
   const bool is_ours =
       std::ranges::any_of(held_, [&](const Lease* held) { return held->job_.job_key == job_key; });
-  return {task_key, job_key, (*replies)[0].text, IsLive((*replies)[1]) && !is_ours};
+  return {task_key, job_key, state->version, state->is_held && !is_ours};
 }
 
 void Leases::Maintain() {
@@ -122,7 +84,7 @@ void Leases::Maintain() {
       const absl::MutexLock lock(&mutex_);
       mutex_.AwaitWithTimeout(absl::Condition(this, &Leases::HasWaitsOrCloses),
                               std::min(next_renewal - absl::Now(), kRenewalPeriod));
-      if (mutex_.AwaitWithTimeout(absl::Condition(&is_closing_), kWatchPeriod)) return;
+      if (mutex_.AwaitWithTimeout(absl::Condition(&is_closing_), board_.watch_period())) return;
     }
     EndWaits();
     // The second test is for a clock that was set back.
@@ -134,33 +96,32 @@ void Leases::Maintain() {
 }
 
 void Leases::Renew() {
-  std::vector<ValkeyCommand> commands;
+  std::vector<LeaseBoard::Holder> holders;
   {
     const absl::MutexLock lock(&mutex_);
-    for (const Lease* lease : held_) commands.push_back(Script(kRenew, lease->job_, lease->token_));
+    for (const Lease* lease : held_) holders.push_back({lease->job_.job_key, lease->token_});
   }
-  if (!commands.empty()) client_.Run(commands).IgnoreError();
+  if (!holders.empty()) board_.Renew(holders);
 }
 
+// One call in each period serves all the waiters of a replica.
 void Leases::EndWaits() {
   absl::flat_hash_map<Digest, size_t> positions;
-  std::vector<ValkeyCommand> commands;
+  std::vector<Digest> jobs;
   {
     const absl::MutexLock lock(&mutex_);
     for (const Wait* wait : waits_) {
-      if (positions.try_emplace(wait->job_key_, commands.size()).second) {
-        commands.push_back({"PTTL", LeaseKey(wait->job_key_)});
-      }
+      if (positions.try_emplace(wait->job_key_, jobs.size()).second) jobs.push_back(wait->job_key_);
     }
   }
-  if (commands.empty()) return;
-  const auto replies = client_.Run(commands);
+  if (jobs.empty()) return;
+  const absl::StatusOr<std::vector<bool>> held = board_.AreHeld(jobs);
   const absl::Time now = absl::Now();
   const absl::MutexLock lock(&mutex_);
   absl::erase_if(waits_, [&](Wait* wait) {
     const auto position = positions.find(wait->job_key_);
     if (position == positions.end()) return false;
-    if (replies.ok() && IsLive((*replies)[position->second]) && now < wait->deadline_) return false;
+    if (held.ok() && (*held)[position->second] && now < wait->deadline_) return false;
     wait->is_over_ = true;
     wait->wake_();
     return true;

@@ -11,15 +11,15 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "base/digest.h"
-#include "cache/valkey_client.h"
+#include "cache/lease_board.h"
 
 namespace cubind {
 
 // Lets one replica run a job while the others wait for its result. A lease only saves work: when
-// Valkey fails, every replica has its way. Thread-safe.
+// the board fails, every replica has its way. Thread-safe.
 class Leases {
  public:
-  // A job as Valkey showed it, just before a search of the shared results.
+  // A job as the board showed it, just before a search of the shared results.
   struct Sighting {
     Digest task_key;
     Digest job_key;
@@ -67,7 +67,7 @@ class Leases {
     std::atomic<bool> is_over_ = false;
   };
 
-  explicit Leases(ValkeyClient& client);
+  explicit Leases(LeaseBoard& board);
   ~Leases();
 
   Sighting Look(const Digest& task_key, const Digest& job_key);
@@ -80,7 +80,7 @@ class Leases {
   void EndWaits();
   bool HasWaitsOrCloses() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
 
-  ValkeyClient& client_;
+  LeaseBoard& board_;
   std::atomic<uint64_t> waits_started_ = 0;
 
   absl::Mutex mutex_;

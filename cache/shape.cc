@@ -3,11 +3,6 @@
 #include "cache/keys.h"
 
 namespace cubind {
-namespace {
-
-constexpr int kMaxShapes = 32;
-
-}  // namespace
 
 std::optional<Shape> Shape::Of(const records::Recipe& recipe, std::vector<Blob>& blobs) {
   if (recipe.client_files().files().empty() && recipe.toolkit_files().files().empty()) {
@@ -24,22 +19,9 @@ std::vector<Shape> Shape::AllIn(const records::List& list) {
   for (const absl::string_view item : list.items()) {
     const auto client = Digest::FromBytes(item.substr(0, Digest::kSize));
     const auto toolkit = Digest::FromBytes(absl::ClippedSubstr(item, Digest::kSize));
-    if (client && toolkit && shapes.size() < kMaxShapes) shapes.push_back({*client, *toolkit});
+    if (client && toolkit && shapes.size() < kMaxForOneTask) shapes.push_back({*client, *toolkit});
   }
   return shapes;
-}
-
-records::List Shape::PutFirstIn(const records::List& list) const {
-  return WithFirst(client_probes.bytes() + toolkit_probes.bytes(), list, kMaxShapes);
-}
-
-records::List WithFirst(const std::string& item, const records::List& list, int max_items) {
-  records::List result;
-  result.add_items(item);
-  for (const std::string& old : list.items()) {
-    if (old != item && result.items_size() < max_items) result.add_items(old);
-  }
-  return result;
 }
 
 }  // namespace cubind

@@ -12,18 +12,17 @@ namespace cubind {
 // The paths that one compile of a task looked at, as the digests of two stored v1::ProbeLists.
 // Compiles that differ only in what they found there have one shape.
 struct Shape {
+  static constexpr int kMaxForOneTask = 32;
+
   // Adds the two lists to `blobs`. Returns nothing if the recipe looked at no file.
   static std::optional<Shape> Of(const records::Recipe& recipe, std::vector<Blob>& blobs);
   static std::vector<Shape> AllIn(const records::List& list);
 
-  // A task's list of shapes, with this one first.
-  records::List PutFirstIn(const records::List& list) const;
+  // How it stands in a task's list.
+  std::string Item() const { return client_probes.bytes() + toolkit_probes.bytes(); }
 
   Digest client_probes;
   Digest toolkit_probes;
 };
-
-// The list with `item` first and only there, cut to `max_items`.
-records::List WithFirst(const std::string& item, const records::List& list, int max_items);
 
 }  // namespace cubind

@@ -1,21 +1,40 @@
-add_executable(cubind-cli
+add_library(cubind_run_command STATIC command_line.cc miss_watch.cc module.cc run.cc)
+target_link_libraries(cubind_run_command PUBLIC cubind_dropin cubind_settings CLI11::CLI11)
+
+add_library(cubind_commands MODULE
   build_command.cc
   clear.cc
-  command_line.cc
   compile.cc
   doctor.cc
+  driver.cc
+  entry_filter.cc
   explain.cc
+  export.cc
+  import.cc
   json.cc
   link.cc
+  list.cc
+  load_grpc.cc
   main.cc
   progress.cc
-  run.cc
+  remove.cc
   serve.cc
+  show.cc
   stats.cc
   stop.cc
   targets.cc
   warm.cc)
+target_link_libraries(cubind_commands PRIVATE
+  cubind_calls cubind_driver cubind_run_command nlohmann_json::nlohmann_json)
+# With -Bsymbolic, exporting the messages costs no look-ups at the start.
+target_link_options(cubind_commands PRIVATE
+  LINKER:-Bsymbolic ${CUBIND_NO_UNDEFINED})
+set_target_properties(cubind_commands PROPERTIES
+  OUTPUT_NAME cubind-commands
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cubind)
+
+add_executable(cubind-cli front.cc)
+add_dependencies(cubind-cli cubind_commands cubind_grpc_module)
+target_link_libraries(cubind-cli PRIVATE cubind_run_command)
 set_target_properties(cubind-cli PROPERTIES OUTPUT_NAME cubind)
-target_link_libraries(cubind-cli PRIVATE
-  cubind_connection cubind_driver cubind_dropin CLI11::CLI11 nlohmann_json::nlohmann_json)
-add_dependencies(cubind-cli cubind-daemon cubind-run-helper cubind_dropin_shim)
+add_dependencies(cubind-cli cubind-daemon cubind-run-helper cubind-run-tool cubind_dropin_shim)

@@ -4,28 +4,34 @@
 
 #include <algorithm>
 #include <iostream>
+#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
-#include "base/file.h"
+#include "base/cuda/options.h"
 #include "base/limits.h"
-#include "base/options.h"
+#include "base/os/file.h"
 #include "base/status.h"
 #include "cli/json.h"
 #include "cli/progress.h"
 #include "cli/targets.h"
-#include "client/connection.h"
+#include "client/files/client_disk.h"
 
 namespace cubind::cli {
 namespace {
 
 constexpr char kArchPlaceholder[] = "{arch}";
+// Fewer bytes are read sooner than the server tells its limits.
+constexpr uint64_t kWorthAsking = uint64_t{1} << 20;
 
+std::string FileOf(const std::string& input) { return input == "-" ? "/dev/stdin" : input; }
+
+// Format_Name would build every message's descriptor first.
 std::string SuffixOf(v1::Format format) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::Format_Name(format), "FORMAT_"));
+  if (format == v1::FORMAT_PTX) return "ptx";
+  return format == v1::FORMAT_LTOIR ? "ltoir" : "cubin";
 }
 
 void PrintLogs(const std::vector<v1::Result>& results) {
@@ -72,15 +78,45 @@ BuildCommand::BuildCommand(CommandLine& line, std::string formats)
   line.AddSwitch("--json", json_, "Describe the results on standard output");
 }
 
-absl::StatusOr<Blob> BuildCommand::ReadInput(const std::string& path) {
-  absl::StatusOr<std::string> data =
-      ReadFile(path == "-" ? "/dev/stdin" : path, kLargestReadableFile);
-  if (absl::IsOutOfRange(data.status())) {
-    return WithContext(data.status(), "too large for any --max-file-size");
+Connection& BuildCommand::connection() {
+  return connection_ ? *connection_ : connection_.emplace(line_.settings());
+}
+
+absl::StatusOr<std::vector<Blob>> BuildCommand::ReadInputs(const std::vector<std::string>& paths) {
+  inputs_ = paths;
+  std::vector<uint64_t> sizes;
+  bool has_pipe = false;
+  for (const std::string& path : paths) {
+    struct stat info {};
+    has_pipe |=
+        stat(FileOf(path).c_str(), &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
+    sizes.push_back(info.st_size);
+    if (sizes.back() > kLargestReadableFile) {
+      return absl::OutOfRangeError(absl::StrCat("too large for any --max-file-size: ", path,
+                                                " has more than ", kLargestReadableFile, " bytes"));
+    }
   }
-  CUBIND_RETURN_IF_ERROR(data.status());
-  inputs_.push_back(path);
-  return Blob(*std::move(data));
+  const uint64_t total = std::reduce(sizes.begin(), sizes.end());
+  Limits limits = LimitsFrom({});
+  if (has_pipe || total > kWorthAsking) {
+    CUBIND_ASSIGN_OR_RETURN(const v1::SizeLimits told, connection().GetSizeLimits());
+    limits = LimitsFrom(told);
+  }
+  for (size_t i = 0; i < paths.size(); ++i) {
+    CUBIND_RETURN_IF_ERROR(CheckFileSize(limits, paths[i], sizes[i]));
+  }
+  CUBIND_RETURN_IF_ERROR(CheckRequestSize(limits, total));
+
+  std::vector<Blob> contents;
+  for (const std::string& path : paths) {
+    absl::StatusOr<std::string> data = ReadFile(FileOf(path), limits.max_file_size);
+    if (absl::IsOutOfRange(data.status())) {
+      return WithContext(data.status(), "too large for --max-file-size");
+    }
+    CUBIND_RETURN_IF_ERROR(data.status());
+    contents.emplace_back(*std::move(data));
+  }
+  return contents;
 }
 
 SourceSpec BuildCommand::MakeSource(const std::string& path, Blob text,
@@ -88,7 +124,9 @@ SourceSpec BuildCommand::MakeSource(const std::string& path, Blob text,
   SourceSpec source{
       .name = path == "-" ? "stdin.cu" : path, .text = std::move(text), .is_file = true};
   for (const std::string& folder : include_folders_) {
-    source.options.push_back("--include-path=" + folder);
+    // NVRTC would trim a blank at the end of the name.
+    const bool ends_in_blank = !folder.empty() && absl::ascii_isspace(folder.back());
+    source.options.push_back(absl::StrCat("--include-path=", folder, ends_in_blank ? "/" : ""));
   }
   for (const std::string& define : defines_) source.options.push_back("--define-macro=" + define);
   source.options.insert(source.options.end(), options.begin(), options.end());
@@ -102,7 +140,7 @@ int BuildCommand::Run(BuildSpec spec, const std::vector<std::string>& options,
     CUBIND_ASSIGN_OR_RETURN(spec.format, ChooseFormat());
     CUBIND_RETURN_IF_ERROR(CheckOutputFlag(spec.targets.size()));
     const Progress progress("building " + stem);
-    return Connection(line_.settings()).Build(spec);
+    return connection().Build(spec);
   };
   const absl::StatusOr<std::vector<v1::Result>> results = build();
   if (!results.ok()) return Fail(results.status());

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "cli/command_line.h"
 #include "client/build_spec.h"
+#include "client/connection.h"
 
 namespace cubind::cli {
 
@@ -16,7 +18,8 @@ class BuildCommand {
   BuildCommand(CommandLine& line, std::string formats);
 
   // "-" is standard input.
-  absl::StatusOr<Blob> ReadInput(const std::string& path);
+  // Inputs past the server's limits are refused before any is read.
+  absl::StatusOr<std::vector<Blob>> ReadInputs(const std::vector<std::string>& paths);
   // Its options are those of -I and -D, then `options`.
   SourceSpec MakeSource(const std::string& path, Blob text,
                         const std::vector<std::string>& options) const;
@@ -26,6 +29,7 @@ class BuildCommand {
   int Run(BuildSpec spec, const std::vector<std::string>& options, const std::string& stem);
 
  private:
+  Connection& connection();
   absl::Status ChooseTargets(const std::vector<std::string>& options, BuildSpec& spec) const;
   absl::StatusOr<v1::Format> ChooseFormat() const;
   absl::Status CheckOutputFlag(size_t targets) const;
@@ -41,6 +45,7 @@ class BuildCommand {
   std::string output_;
   bool json_ = false;
   std::vector<std::string> inputs_;
+  std::optional<Connection> connection_;
 };
 
 }  // namespace cubind::cli

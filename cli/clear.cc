@@ -6,7 +6,8 @@
 namespace cubind::cli {
 
 int Clear(const Arguments& arguments) {
-  CommandLine line("clear", "Empty the server's own cache. A shared cache keeps its entries.");
+  CommandLine line("clear",
+                   "Empty the server's own cache. Packs and a shared cache keep their entries.");
   if (const std::optional<int> code = line.Parse(arguments)) return *code;
 
   const absl::StatusOr<v1::ClearResponse> response = Connection(line.settings()).Clear();

@@ -97,7 +97,8 @@ void CommandLine::AddClientFlags() {
       "This client's certificate, for mutual TLS (CUBIND_CLIENT_CERT)");
   Add("--client-key", "FILE", settings_.client_key, "Its private key (CUBIND_CLIENT_KEY)");
   Add("--fallback", "local", settings_.fallback,
-      "Use your own daemon when the server cannot be reached (CUBIND_FALLBACK)");
+      "Use your own daemon when the server cannot be reached, or lacks your "
+      "toolchain (CUBIND_FALLBACK)");
   Add("--use-toolchain", "PIN", settings_.toolchain,
       "A version such as 12.9, an id, or a folder (CUBIND_USE_TOOLCHAIN)");
   AddSwitch("--keep-paths", settings_.keep_paths,

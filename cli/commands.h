@@ -23,6 +23,11 @@ int Serve(const Arguments& arguments);
 int Stats(const Arguments& arguments);
 int Explain(const Arguments& arguments);
 int Warm(const Arguments& arguments);
+int List(const Arguments& arguments);
+int Show(const Arguments& arguments);
+int Remove(const Arguments& arguments);
+int Export(const Arguments& arguments);
+int Import(const Arguments& arguments);
 int Clear(const Arguments& arguments);
 int Doctor(const Arguments& arguments);
 int Stop(const Arguments& arguments);
@@ -31,3 +36,6 @@ int Stop(const Arguments& arguments);
 int Fail(const absl::Status& status);
 
 }  // namespace cubind::cli
+
+// What the module of all commands exports.
+extern "C" __attribute__((visibility("default"))) int CubindMain(int argc, char** argv);

@@ -1,4 +1,4 @@
-#include "base/file.h"
+#include "base/os/file.h"
 #include "cli/build_command.h"
 
 namespace cubind::cli {
@@ -19,9 +19,9 @@ int Compile(const Arguments& arguments) {
       "  cubind compile saxpy.cu --arch sm_80,sm_90 -o 'saxpy.{arch}.cubin' -- -std=c++20");
   if (const std::optional<int> code = line.Parse(arguments)) return *code;
 
-  const absl::StatusOr<Blob> text = command.ReadInput(path);
+  const absl::StatusOr<std::vector<Blob>> text = command.ReadInputs({path});
   if (!text.ok()) return Fail(text.status());
-  SourceSpec source = command.MakeSource(path, *text, options);
+  SourceSpec source = command.MakeSource(path, text->front(), options);
   source.name_expressions = name_expressions;
   const std::string file_name(FileNameOf(source.name));
   return command.Run({.work = std::move(source)}, options,

@@ -25,11 +25,12 @@ int Explain(const Arguments& arguments) {
     std::cout << MissesToJson(*response);
     return kDone;
   }
-  if (response->misses().empty()) std::cout << "No miss since the daemon started.\n";
+  if (response->misses().empty()) std::cout << "No miss is recorded.\n";
   for (const v1::Miss& miss : response->misses()) {
-    std::cout << absl::FormatTime("%H:%M:%S  ", absl::FromUnixSeconds(miss.unix_seconds()),
+    std::cout << absl::FormatTime("%Y-%m-%d %H:%M:%S  ", absl::FromUnixSeconds(miss.unix_seconds()),
                                   absl::LocalTimeZone())
-              << Printable(miss.name()) << " for " << miss.target() << "\n";
+              << Printable(miss.name()) << " for " << miss.target() << ", asked for by "
+              << Printable(miss.client()) << "\n";
     for (const std::string& reason : miss.reasons())
       std::cout << "    " << Printable(reason) << "\n";
   }

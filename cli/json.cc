@@ -15,6 +15,26 @@ std::string Dump(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+Json JsonOf(const v1::EntryInfo& entry) {
+  return {{"key", absl::BytesToHexString(entry.key())},
+          {"tool", entry.tool()},
+          {"name", entry.name()},
+          {"arch", entry.target()},
+          {"size_bytes", entry.size_bytes()},
+          {"uses", entry.uses()},
+          {"last_used", entry.last_used_unix_seconds()}};
+}
+
+Json JsonOf(const google::protobuf::RepeatedPtrField<v1::ShowResponse::Part>& parts) {
+  Json list = Json::array();
+  for (const v1::ShowResponse::Part& part : parts) {
+    list.push_back(
+        {{"name", part.name()},
+         {"digest", part.digest().empty() ? Json() : Json(absl::BytesToHexString(part.digest()))}});
+  }
+  return list;
+}
+
 }  // namespace
 
 std::string ResultsToJson(const std::vector<v1::Result>& results,
@@ -55,10 +75,37 @@ std::string MissesToJson(const v1::ExplainResponse& misses) {
     list.push_back(
         {{"name", miss.name()},
          {"arch", miss.target()},
+         {"client", miss.client()},
          {"unix_seconds", miss.unix_seconds()},
          {"reasons", std::vector<std::string>(miss.reasons().begin(), miss.reasons().end())}});
   }
   return Dump({{"misses", std::move(list)}});
+}
+
+std::string EntriesToJson(const v1::ListResponse& list) {
+  Json entries = Json::array();
+  for (const v1::EntryInfo& entry : list.entries()) entries.push_back(JsonOf(entry));
+  return Dump({{"entries", std::move(entries)}});
+}
+
+std::string EntryToJson(const v1::ShowResponse& shown) {
+  Json json = JsonOf(shown.entry());
+  json["origin"] = NameOf(shown.entry().origin());
+  json["place"] = shown.entry().place();
+  json["is_served"] = shown.is_served();
+  json["toolchain"] = shown.toolchain();
+  json["build_seconds"] = shown.build_seconds();
+  json["options"] = std::vector<std::string>(shown.options().begin(), shown.options().end());
+  json["inputs"] = JsonOf(shown.inputs());
+  Json& files = json["files"] = JsonOf(shown.files());
+  for (int i = 0; i < shown.files_size(); ++i) {
+    files[i]["exists"] = shown.files(i).kind() != v1::FILE_KIND_MISSING;
+  }
+  json["outputs"] = JsonOf(shown.outputs());
+  Json& names = json["lowered_names"] = Json::object();
+  for (const v1::LoweredName& name : shown.lowered_names()) names[name.expression()] = name.name();
+  json["log"] = shown.log();
+  return Dump(json);
 }
 
 std::string NameOf(v1::Origin origin) {

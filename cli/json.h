@@ -13,6 +13,8 @@ std::string ResultsToJson(const std::vector<v1::Result>& results,
                           const std::vector<std::string>& paths);
 std::string StatsToJson(const v1::Stats& stats);
 std::string MissesToJson(const v1::ExplainResponse& misses);
+std::string EntriesToJson(const v1::ListResponse& list);
+std::string EntryToJson(const v1::ShowResponse& shown);
 
 // Such as "shared_cache".
 std::string NameOf(v1::Origin origin);

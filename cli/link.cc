@@ -1,4 +1,4 @@
-#include "base/fragment_kind.h"
+#include "base/plain/fragment_kind.h"
 #include "cli/build_command.h"
 
 namespace cubind::cli {
@@ -22,13 +22,15 @@ int Link(const Arguments& arguments) {
   if (const std::optional<int> code = line.Parse(arguments)) return *code;
 
   link.lto = no_lto ? v1::LTO_OFF : v1::LTO_UNSPECIFIED;
-  for (const std::string& path : paths) {
-    const absl::StatusOr<Blob> content = command.ReadInput(path);
-    if (!content.ok()) return Fail(content.status());
-    if (IsSourceFragment(path, content->data())) {
-      link.fragments.push_back({path, command.MakeSource(path, *content, compile_options)});
+  const absl::StatusOr<std::vector<Blob>> contents = command.ReadInputs(paths);
+  if (!contents.ok()) return Fail(contents.status());
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const std::string& path = paths[i];
+    const Blob& content = (*contents)[i];
+    if (IsSourceFragment(path, content.data())) {
+      link.fragments.push_back({path, command.MakeSource(path, content, compile_options)});
     } else {
-      link.fragments.push_back({path, *content});
+      link.fragments.push_back({path, content});
     }
   }
   const std::vector<std::string> options = link.options;

@@ -25,6 +25,11 @@ constexpr Command kCommands[] = {
     {"stats", Stats, "Show hits, compiles and the size of the cache"},
     {"explain", Explain, "Say why the recent misses were misses"},
     {"warm", Warm, "Build what is in the cache again for another GPU or toolkit"},
+    {"list", List, "List the entries in the cache"},
+    {"show", Show, "Show an entry's recipe, headers, toolchain, uses and log"},
+    {"remove", Remove, "Remove entries from the cache"},
+    {"export", Export, "Write the cache's entries to one file, a pack"},
+    {"import", Import, "Copy a pack's entries into the cache"},
     {"clear", Clear, "Empty the cache"},
     {"doctor", Doctor, "Check the server, its toolchains, its sandbox and the GPU"},
     {"stop", Stop, "Stop the daemon once its jobs are done"},
@@ -79,7 +84,7 @@ int Fail(const absl::Status& status) {
 
 }  // namespace cubind::cli
 
-int main(int argc, char** argv) {
+int CubindMain(int argc, char** argv) {
   const int code = cubind::cli::Main({argv + 1, argv + argc});
   if (!std::cout.flush()) {
     std::cerr << "cubind: cannot write to standard output\n";

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "cli/command_line.h"
+#include "cli/miss_watch.h"
 #include "client/dropin/launch.h"
 
 namespace cubind::cli {
@@ -16,29 +17,13 @@ constexpr int kRunFailed = 125;
 constexpr int kCannotExecute = 126;
 constexpr int kNoSuchProgram = 127;
 
-}  // namespace
-
-int Run(const Arguments& arguments) {
-  CommandLine line("run", "Run a program, and serve its NVRTC and nvJitLink calls from the cache.");
-  dropin::RunOptions options;
-  std::vector<std::string> program;
-  line.AddSwitch("--summary", options.summary,
-                 "At the end, print hits, compiles, and calls that were passed through");
-  line.AddSwitch("--verify", options.verify,
-                 "Also run the program's own library, and report code that differs");
-  line.AddProgram(program, "The program and its arguments follow: cubind run -- python app.py");
-  if (const std::optional<int> code = line.Parse(arguments)) {
-    return *code == kDone ? kDone : kRunFailed;
-  }
-  if (program.empty()) {
-    std::cerr << "cubind run: no program is named; try `cubind run -- python app.py`\n";
-    return kRunFailed;
-  }
-
-  options.summary |= options.verify;
-  line.settings().Export();
+// Returns only if that fails.
+int Become(std::vector<std::string>& program, const dropin::RunOptions& options) {
   if (const absl::Status status = dropin::PrepareRun(options); !status.ok()) {
-    std::cerr << "cubind run: going on without the cache: " << status.message() << "\n";
+    const bool needs_cache = options.misses_fd >= 0;
+    std::cerr << "cubind run: " << (needs_cache ? "" : "going on without the cache: ")
+              << status.message() << "\n";
+    if (needs_cache) return kRunFailed;
   }
 
   std::vector<char*> words;
@@ -50,6 +35,42 @@ int Run(const Arguments& arguments) {
   std::cerr << "cubind run: cannot run '" << Printable(program.front())
             << "': " << std::strerror(error) << "\n";
   return error == ENOENT ? kNoSuchProgram : kCannotExecute;
+}
+
+}  // namespace
+
+int Run(const Arguments& arguments) {
+  CommandLine line(
+      "run",
+      "Run a program, and serve its calls of NVRTC, nvJitLink, nvcc and ptxas from the cache.");
+  dropin::RunOptions options;
+  std::vector<std::string> program;
+  line.AddSwitch("--summary", options.summary,
+                 "At the end, print hits, compiles, and calls that were passed through");
+  line.AddSwitch("--verify", options.verify,
+                 "Also run the program's own library, and report code that differs");
+  bool fail_on_miss = false;
+  line.AddSwitch(
+      "--fail-on-miss", fail_on_miss,
+      "Let the program finish, then exit with 125 if a call was compiled or passed through");
+  line.AddProgram(program, "The program and its arguments follow: cubind run -- python app.py");
+  if (const std::optional<int> code = line.Parse(arguments)) {
+    return *code == kDone ? kDone : kRunFailed;
+  }
+  if (program.empty()) {
+    std::cerr << "cubind run: no program is named; try `cubind run -- python app.py`\n";
+    return kRunFailed;
+  }
+
+  options.summary |= options.verify;
+  line.settings().Export();
+  if (!fail_on_miss) return Become(program, options);
+  return WatchForMisses(
+      [&](int misses_fd) {
+        options.misses_fd = misses_fd;
+        return Become(program, options);
+      },
+      kRunFailed);
 }
 
 }  // namespace cubind::cli

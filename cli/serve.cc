@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "base/install_paths.h"
+#include "base/os/install_paths.h"
 #include "base/status.h"
 #include "cli/commands.h"
 

@@ -5,26 +5,25 @@
 #include "cli/command_line.h"
 #include "cli/json.h"
 #include "client/connection.h"
+#include "proto/stats_table.h"
 
 namespace cubind::cli {
 namespace {
 
-void Print(const v1::Stats& s) {
-  std::cout << absl::StrFormat("Cache     %d entries, %s of %s; %d evicted\n", s.entries(),
-                               FormatByteSize(s.size_bytes()), FormatByteSize(s.size_limit_bytes()),
-                               s.evicted_entries())
-            << "Since the daemon started:\n"
-            << absl::StrFormat(
-                   "Results   %d hits (%d from the shared cache), %d joined, %d misses\n", s.hits(),
-                   s.shared_hits(), s.joins(), s.misses())
-            << absl::StrFormat("Saved     %.1f s\n", s.seconds_saved())
-            << absl::StrFormat("Jobs      %d compiles, %d links; %d running, %d waiting\n",
-                               s.compiles(), s.links(), s.running_jobs(), s.queued_jobs())
-            << absl::StrFormat(
-                   "Failed    %d in the code, %d crashes, %d out of time, %d of memory\n",
-                   s.code_errors(), s.worker_crashes(), s.job_timeouts(), s.job_memory_kills())
-            << absl::StrFormat("Storage   %d damaged records, %d failures to store\n",
-                               s.damaged_records(), s.store_failures());
+std::string Show(double value, StatRow::Unit unit) {
+  if (unit == StatRow::Unit::kBytes) return FormatByteSize(static_cast<uint64_t>(value));
+  return absl::StrFormat("%.*f", unit == StatRow::Unit::kSeconds ? 1 : 0, value);
+}
+
+void Print(const v1::Stats& stats) {
+  absl::string_view line;
+  for (const StatRow& row : kStatRows) {
+    std::cout << (line == row.line ? ", "
+                                   : absl::StrFormat("%s%-10s", line.empty() ? "" : "\n", row.line))
+              << Show(ValueOf(row, stats), row.unit) << " " << row.words;
+    line = row.line;
+  }
+  std::cout << "\nAll but the cache's size is counted since the daemon started.\n";
 }
 
 }  // namespace

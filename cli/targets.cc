@@ -5,7 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
-#include "client/library/driver.h"
+#include "cli/driver.h"
 
 namespace cubind::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/arch.h"
+#include "base/cuda/arch.h"
 #include "cubind/v1/cubind.pb.h"
 
 namespace cubind::cli {

@@ -1,52 +1,53 @@
 #include "client/build_call.h"
 
+#include <algorithm>
+#include <ctime>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/file.h"
+#include "base/manifest/virtual_path.h"
+#include "base/os/file.h"
 #include "base/status.h"
-#include "base/virtual_path.h"
 
 namespace cubind {
 namespace {
-
-v1::ToolchainChoice ChoiceOf(const BuildSpec& spec, const Settings& settings) {
-  v1::ToolchainChoice choice = spec.toolchain;
-  if (choice.pin().empty() && choice.library_path().empty() && choice.library_identity().empty()) {
-    choice.set_pin(settings.toolchain);
-  }
-  if (absl::StrContains(choice.pin(), '/')) {
-    choice.set_pin(RealPath(choice.pin()).value_or(choice.pin()));
-  }
-  return choice;
-}
 
 absl::Status CheckOutput(const v1::Output& output) {
   if (Digest::Of(output.data()).view() == output.digest()) return absl::OkStatus();
   return absl::DataLossError("the code that the server sent does not match its digest");
 }
 
+// From the C library, as NVRTC has it.
+int32_t UtcOffset() {
+  tzset();
+  const time_t now = time(nullptr);
+  tm local{};
+  return localtime_r(&now, &local) == nullptr ? 0 : static_cast<int32_t>(local.tm_gmtoff);
+}
+
 }  // namespace
 
 BuildCall::BuildCall(const BuildSpec& spec, const Settings& settings, bool is_trusted,
-                     FileMemory& files, ListMemory& lists)
-    : spec_(spec), lists_(lists), disk_(files) {
-  const auto add_source = [&](uint32_t position, const SourceSpec& source) {
-    MappedSource mapped(source, spec.working_directory, settings.keep_paths);
-    return sources_
-        .try_emplace(position, std::move(mapped), disk_, is_trusted, settings.allow_paths)
-        .first->second.Message();
-  };
+                     FileMemory& files, ListMemory& lists, MappedSource::Naming naming)
+    : spec_(spec),
+      settings_(settings),
+      is_trusted_(is_trusted),
+      files_(files),
+      lists_(lists),
+      disk_(files, spec) {
+  if (settings.keep_paths) naming = MappedSource::Naming::kReal;
   const auto fill = [&](auto& message) {
     for (const Arch& target : spec.targets) message.add_targets(target.Name());
     message.set_format(spec.format);
-    *message.mutable_toolchain() = ChoiceOf(spec, settings);
+    *message.mutable_toolchain() = WithPin(spec.toolchain, settings);
   };
 
   if (const auto* source = std::get_if<SourceSpec>(&spec.work)) {
     v1::CompileRequest& compile = *request_.mutable_compile();
     fill(compile);
     compile.set_all_outputs(spec.all_outputs);
-    *compile.mutable_source() = add_source(0, *source);
+    request_.set_keep_errors(spec.keep_errors);
+    *compile.mutable_source() = AddSource(0, *source, naming);
     return;
   }
   const auto& work = std::get<LinkSpec>(spec.work);
@@ -63,19 +64,45 @@ BuildCall::BuildCall(const BuildSpec& spec, const Settings& settings, bool is_tr
     } else {
       const auto& source = std::get<SourceSpec>(fragment.content);
       if (fragment.name.empty()) added.set_name(source.name);
-      *added.mutable_source() = add_source(link.fragments_size() - 1, source);
+      *added.mutable_source() = AddSource(link.fragments_size() - 1, source, naming);
     }
   }
 }
 
-absl::StatusOr<std::vector<v1::Result>> BuildCall::Run(Transport& transport) {
+v1::Source BuildCall::AddSource(uint32_t position, const SourceSpec& source,
+                                MappedSource::Naming naming) {
+  const MappedSource usual(source, spec_.working_directory, naming);
+  // Under virtual names, two such units would get one seed, and their anonymous kernels one name.
+  const bool has_twin = std::ranges::any_of(sources_, [&](const auto& earlier) {
+    const MappedSource& other = earlier.second.source();
+    return other.spec().text.digest() == source.text.digest() &&
+           other.message().SerializeAsString() == usual.message().SerializeAsString() &&
+           (other.spec().name != source.name || other.spec().options != source.options);
+  });
+  return sources_
+      .try_emplace(position,
+                   has_twin
+                       ? MappedSource(source, spec_.working_directory, MappedSource::Naming::kReal)
+                       : usual,
+                   disk_, is_trusted_, settings_.allow_paths)
+      .first->second.Message();
+}
+
+absl::StatusOr<std::vector<v1::Result>> BuildCall::Run(Transport& transport,
+                                                       const Toolkits& toolkits,
+                                                       const std::string& run) {
+  request_.set_run(run);
+  *request_.mutable_toolkits() = toolkits;
   absl::StatusOr<v1::BuildResponse> response = Ask(transport);
-  if (!response.ok()) {
-    // A status does not say which source it is about.
-    const absl::string_view message = response.status().message();
-    return absl::Status(response.status().code(),
-                        sources_.size() == 1 ? InUserTerms(sources_.begin()->first, message)
-                                             : WithShortVirtualFolders(message));
+  CUBIND_RETURN_IF_ERROR(CheckPaths());
+  if (!response.ok()) return Explain(response.status());
+  const bool needs_real_paths = std::ranges::any_of(
+      sources_, [](const auto& source) { return source.second.HidesNamesakes(); });
+  if (needs_real_paths || ShowsRelativeFolder(*response)) {
+    using enum MappedSource::Naming;
+    return BuildCall(spec_, settings_, is_trusted_, files_, lists_,
+                     needs_real_paths ? kReal : kRelativeAsTyped)
+        .Run(transport, toolkits, request_.run());
   }
   if (static_cast<size_t>(response->results_size()) != spec_.targets.size()) {
     return absl::InternalError("the server did not answer for every target");
@@ -83,18 +110,29 @@ absl::StatusOr<std::vector<v1::Result>> BuildCall::Run(Transport& transport) {
   std::vector<v1::Result> results;
   for (v1::Result& result : *response->mutable_results()) {
     CUBIND_RETURN_IF_ERROR(CheckAndTranslate(result));
+    if (HasOnlyFixedHeaders()) result.set_may_change(false);
     results.push_back(std::move(result));
   }
   return results;
 }
 
+bool BuildCall::HasOnlyFixedHeaders() const {
+  if (spec_.fixed_folders.empty() || !disk_.read_only_fixed_files()) return false;
+  for (const auto& [position, files] : sources_) {
+    for (const std::string& folder : files.source().include_folders()) {
+      if (!disk_.IsFixed(files.source().Resolve(folder).value_or(""))) return false;
+    }
+  }
+  return true;
+}
+
 absl::StatusOr<v1::BuildResponse> BuildCall::Ask(Transport& transport) {
   const Digest name = Digest::Of(request_.SerializeAsString());
   for (const ListMemory::List& list : lists_.Find(name)) Confirm(list);
-  CUBIND_ASSIGN_OR_RETURN(v1::LookupResponse found, transport.Lookup(request_));
+  CUBIND_ASSIGN_OR_RETURN(v1::LookupResponse found, Lookup(transport));
   if (!found.has_response() && !found.unconfirmed().empty()) {
     for (v1::Unconfirmed& list : *found.mutable_unconfirmed()) Confirm(lists_.Add(name, list));
-    CUBIND_ASSIGN_OR_RETURN(found, transport.Lookup(request_));
+    CUBIND_ASSIGN_OR_RETURN(found, Lookup(transport));
   }
   if (found.has_response()) return std::move(*found.mutable_response());
 
@@ -103,7 +141,36 @@ absl::StatusOr<v1::BuildResponse> BuildCall::Ask(Transport& transport) {
     v1::Observations& offer = *request_.add_offers() = files.Offer();
     offer.set_source(position);
   }
+  CUBIND_RETURN_IF_ERROR(CheckPaths());
+  request_.set_utc_offset_seconds(UtcOffset());
   return transport.Build(std::move(request_), *this);
+}
+
+absl::StatusOr<v1::LookupResponse> BuildCall::Lookup(Transport& transport) {
+  CUBIND_ASSIGN_OR_RETURN(v1::LookupResponse found, transport.Lookup(request_));
+  if (!found.has_response()) CUBIND_RETURN_IF_ERROR(disk_.HearLimits(found.limits()));
+  return found;
+}
+
+absl::Status BuildCall::CheckPaths() const {
+  if (!disk_.observer().met_own_path()) return absl::OkStatus();
+  return absl::UnimplementedError("path private to the process");
+}
+
+absl::Status BuildCall::Explain(const absl::Status& failure) const {
+  for (const auto& [position, files] : sources_) CUBIND_RETURN_IF_ERROR(files.Explain(failure));
+  // A status does not say which source it is about.
+  return {failure.code(), sources_.size() == 1
+                              ? InUserTerms(sources_.begin()->first, failure.message())
+                              : WithShortVirtualFolders(failure.message())};
+}
+
+bool BuildCall::ShowsRelativeFolder(const v1::BuildResponse& response) const {
+  return std::ranges::any_of(response.results(), [&](const v1::Result& result) {
+    return std::ranges::any_of(sources_, [&](const auto& source) {
+      return source.second.source().ShowsRelativeFolder(result.output());
+    });
+  });
 }
 
 void BuildCall::Confirm(const ListMemory::List& list) {

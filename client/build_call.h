@@ -5,10 +5,11 @@
 
 #include "absl/status/statusor.h"
 #include "client/build_spec.h"
-#include "client/client_disk.h"
-#include "client/list_memory.h"
+#include "client/files/client_disk.h"
+#include "client/files/list_memory.h"
+#include "client/files/source_files.h"
+#include "client/own_toolkits.h"
 #include "client/settings.h"
-#include "client/source_files.h"
 #include "client/transport.h"
 
 namespace cubind {
@@ -17,21 +18,31 @@ namespace cubind {
 class BuildCall : private Responder {
  public:
   BuildCall(const BuildSpec& spec, const Settings& settings, bool is_trusted, FileMemory& files,
-            ListMemory& lists);
+            ListMemory& lists, MappedSource::Naming naming = MappedSource::Naming::kVirtual);
 
   // Fails with ABORTED if a file changed under it, so that another attempt may succeed.
-  absl::StatusOr<std::vector<v1::Result>> Run(Transport& transport);
+  absl::StatusOr<std::vector<v1::Result>> Run(Transport& transport, const Toolkits& toolkits,
+                                              const std::string& run);
 
  private:
+  v1::Source AddSource(uint32_t position, const SourceSpec& source, MappedSource::Naming naming);
   absl::StatusOr<v1::BuildResponse> Ask(Transport& transport);
+  absl::StatusOr<v1::LookupResponse> Lookup(Transport& transport);
+  absl::Status CheckPaths() const;
+  absl::Status Explain(const absl::Status& failure) const;
+  bool ShowsRelativeFolder(const v1::BuildResponse& response) const;
   void Confirm(const ListMemory::List& list);
   absl::Status CheckAndTranslate(v1::Result& result) const;
+  bool HasOnlyFixedHeaders() const;
   std::string InUserTerms(uint32_t source, absl::string_view text) const;
 
   absl::StatusOr<v1::Observations> Observe(const v1::FileQuestion& question) override;
   absl::StatusOr<Blob> Fetch(absl::string_view digest) override { return disk_.Fetch(digest); }
 
   const BuildSpec& spec_;
+  const Settings& settings_;
+  const bool is_trusted_;
+  FileMemory& files_;
   ListMemory& lists_;
   ClientDisk disk_;
   // By the position of the fragment.

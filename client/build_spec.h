@@ -4,11 +4,13 @@
 #include <variant>
 #include <vector>
 
-#include "base/arch.h"
 #include "base/blob.h"
+#include "base/cuda/arch.h"
 #include "cubind/v1/cubind.pb.h"
 
 namespace cubind {
+
+class MemoryFolders;
 
 // What a caller wants built, in its own real paths. cubind.proto describes the fields.
 
@@ -44,10 +46,17 @@ struct BuildSpec {
   std::vector<Arch> targets;
   v1::Format format = v1::FORMAT_UNSPECIFIED;
   bool all_outputs = false;
+  bool keep_errors = false;
   // The pin in Settings applies when this has no pin and names no library.
   v1::ToolchainChoice toolchain;
   // What relative paths start from. Empty for this process's working directory.
   std::string working_directory;
+  // Headers in the program's memory, which include folders name by MemoryFolders::PathOf. Or null.
+  const MemoryFolders* memory_folders = nullptr;
+  // Folders that will not change. A result that has no other header is not marked `may_change`.
+  std::vector<std::string> fixed_folders;
+  // The paths are another process's. One that leads through /proc/self fails with UNIMPLEMENTED.
+  bool is_proxy = false;
 };
 
 }  // namespace cubind

@@ -1,15 +1,23 @@
 #include "client/connection.h"
 
 #include <atomic>
+#include <random>
 #include <sstream>
 #include <thread>
+#include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
-#include "base/file.h"
+#include "base/net/daemon_mark.h"
+#include "base/net/metadata_names.h"
+#include "base/os/file.h"
+#include "base/os/hard_limits.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/build_call.h"
+#include "client/deposit_call.h"
+#include "client/notices.h"
 #include "client/own_daemon.h"
 #include "client/replica_set.h"
 #include "client/transport.h"
@@ -22,7 +30,7 @@ constexpr int kMaxAttempts = 5;
 constexpr absl::Duration kFallbackPeriod = absl::Seconds(30);
 
 absl::Status CheckNotForked() {
-  if (!Channel::IsForkedChild()) return absl::OkStatus();
+  if (!Transport::IsForkedChild()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "cubind cannot be used in a process that was forked after its parent had used it; fork "
       "earlier, or start the child with exec");
@@ -37,6 +45,29 @@ bool MachineIsOverloaded() {
   return runnable > 8 * std::thread::hardware_concurrency();
 }
 
+bool MayComeOfLimits(const absl::Status& status) {
+  return !status.ok() && !absl::IsInvalidArgument(status) && !absl::IsOutOfRange(status);
+}
+
+// Whether a daemon that this process starts would do better. Where each has a limit that the other
+// lacks, only a failure says so, or two clients would replace each other's daemon for ever.
+bool AreInTheWay(const HardLimits& daemons, bool has_failed) {
+  const HardLimits own = HardLimits::OfThisProcess();
+  return daemons.HasTighterThan(own) && (has_failed || !own.HasTighterThan(daemons));
+}
+
+// A filter's span ends when the server reads it, and starting a daemon takes time.
+template <typename Request>
+Request Aged(Request request, absl::Time made) {
+  if (const double span = request.filter().used_within_seconds(); span > 0) {
+    request.mutable_filter()->set_used_within_seconds(span +
+                                                      absl::ToDoubleSeconds(absl::Now() - made));
+  }
+  return request;
+}
+
+enum class Purpose { kBuild, kStop, kOther };
+
 }  // namespace
 
 class Connection::Impl {
@@ -50,10 +81,17 @@ class Connection::Impl {
   }
 
   absl::StatusOr<std::vector<v1::Result>> Build(const BuildSpec& spec) {
-    for (int attempt = 1;; ++attempt) {
-      auto results = CallOrFallBack([&](Transport& transport, bool is_own_daemon) {
-        return BuildCall(spec, settings_, is_own_daemon, files_, lists_).Run(transport);
+    const auto build = [&](Transport& transport, bool is_own_daemon) {
+      return WithToolkits(is_own_daemon, spec.toolchain, [&](const Toolkits& toolkits) {
+        return BuildCall(spec, settings_, is_own_daemon, files_, lists_)
+            .Run(transport, toolkits, run_);
       });
+    };
+    const auto find_toolkits = [&] {
+      toolkits_.For(WithPin(spec.toolchain, settings_)).IgnoreError();
+    };
+    for (int attempt = 1;; ++attempt) {
+      auto results = CallOrFallBack(build, find_toolkits);
       if (!absl::IsAborted(results.status()) || attempt == kMaxAttempts) return results;
     }
   }
@@ -61,13 +99,22 @@ class Connection::Impl {
   // Calls `body` with a transport, and again with another if the server went away: every RPC
   // is safe to repeat.
   template <typename Body>
-  std::invoke_result_t<Body, Transport&> Call(Body body, bool start_daemon = true) {
-    return settings_.server.empty() ? CallOwnDaemon(body, start_daemon) : CallReplicas(body);
+  std::invoke_result_t<Body, Transport&> Call(Body body, Purpose purpose = Purpose::kOther) {
+    if (!settings_.server.empty()) return CallReplicas(body);
+    return CallOwnDaemon(
+        [&](Transport& transport) -> std::invoke_result_t<Body, Transport&> {
+          // A daemon that must be replaced should not clear or warm first.
+          if (!transport.mark()) CUBIND_RETURN_IF_ERROR(transport.GetStats().status());
+          return body(transport);
+        },
+        purpose);
   }
 
   // The same for a call that the user's own daemon can answer instead. `body` is told which it is.
+  // `meanwhile` is called if that daemon has to start.
   template <typename Body>
-  std::invoke_result_t<Body, Transport&, bool> CallOrFallBack(Body body) {
+  std::invoke_result_t<Body, Transport&, bool> CallOrFallBack(
+      Body body, const std::function<void()>& meanwhile = {}) {
     const bool may_fall_back = settings_.fallback == "local";
     if (!may_fall_back && !settings_.fallback.empty()) {
       return absl::InvalidArgumentError(absl::StrCat("--fallback (CUBIND_FALLBACK) is '",
@@ -76,14 +123,33 @@ class Connection::Impl {
     }
     if (!uses_own_daemon()) {
       auto result = CallReplicas([&](Transport& transport) { return body(transport, false); });
-      if (!may_fall_back || !absl::IsUnavailable(result.status())) return result;
+      const absl::string_view why = result.status().message();
+      const bool lacks_build = absl::StartsWith(why, kNoToolchainFits);
+      if (!may_fall_back || !(lacks_build || absl::IsUnavailable(result.status()))) return result;
+      if (lacks_build)
+        Tell(absl::StrCat("using your own daemon, since at ", settings_.server, " ", why));
       fallen_back_until_ns_ = absl::ToUnixNanos(absl::Now() + kFallbackPeriod);
     }
-    return CallOwnDaemon([&](Transport& transport) { return body(transport, true); }, true);
+    return CallOwnDaemon([&](Transport& transport) { return body(transport, true); },
+                         Purpose::kBuild, meanwhile);
+  }
+
+  // Calls `body` with this client's toolkits if the server is its own daemon, and else with none.
+  template <typename Body>
+  std::invoke_result_t<Body, const Toolkits&> WithToolkits(bool is_own_daemon,
+                                                           const v1::ToolchainChoice& choice,
+                                                           Body body) {
+    if (!is_own_daemon) return body(Toolkits());
+    CUBIND_ASSIGN_OR_RETURN(const auto toolkits, toolkits_.For(WithPin(choice, settings_)));
+    auto result = body(*toolkits);
+    CUBIND_ASSIGN_OR_RETURN(const bool handed,
+                            OwnToolkits::HandOverIfAsked(StatusOf(result).message(), *toolkits));
+    if (handed) return body(*toolkits);
+    return result;
   }
 
  private:
-  static const absl::Status& StatusOf(const absl::Status& status) { return status; }
+  static absl::Status StatusOf(const absl::Status& status) { return status; }
   template <typename T>
   static const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
     return result.status();
@@ -107,31 +173,63 @@ class Connection::Impl {
   }
 
   template <typename Body>
-  std::invoke_result_t<Body, Transport&> CallOwnDaemon(Body body, bool start_daemon) {
+  std::invoke_result_t<Body, Transport&> CallOwnDaemon(
+      Body body, Purpose purpose, const std::function<void()>& meanwhile = {}) {
     CUBIND_RETURN_IF_ERROR(CheckNotForked());
+    bool may_replace = purpose != Purpose::kStop;
     for (int attempt = 1;; ++attempt) {
-      CUBIND_ASSIGN_OR_RETURN(const auto transport, ConnectToOwnDaemon(start_daemon));
+      CUBIND_ASSIGN_OR_RETURN(const auto transport, ConnectToOwnDaemon(purpose, meanwhile));
       auto result = body(*transport);
-      if (!absl::IsUnavailable(StatusOf(result))) return result;
-      const absl::MutexLock lock(&mutex_);
-      if (own_daemon_ == transport) own_daemon_.reset();
-      if (attempt == kMaxAttempts) return result;
+      const absl::Status status = StatusOf(result);
+      if (absl::IsUnavailable(status)) {
+        Forget(transport);
+        if (attempt < kMaxAttempts) continue;
+      }
+      const std::string mark = transport->mark().value_or(kDaemonGeneration);
+      if (mark == kDaemonGeneration) return result;
+
+      const HardLimits limits = HardLimits::Parse(mark);
+      const bool is_unfit = mark.empty() || (purpose == Purpose::kBuild &&
+                                             AreInTheWay(limits, MayComeOfLimits(status)));
+      if (is_unfit && std::exchange(may_replace, false)) {
+        Forget(transport);
+        const absl::Status replaced = ReplaceOwnDaemon(mark);
+        if (status.ok()) return result;
+        CUBIND_RETURN_IF_ERROR(replaced);
+      } else if (!MayComeOfLimits(status)) {
+        return result;
+      } else {
+        return limits.Explain(status);
+      }
     }
   }
 
-  absl::StatusOr<std::shared_ptr<Transport>> ConnectToOwnDaemon(bool start_daemon) {
+  absl::StatusOr<std::shared_ptr<Transport>> ConnectToOwnDaemon(
+      Purpose purpose, const std::function<void()>& meanwhile) {
     const absl::MutexLock lock(&mutex_);
     if (!own_daemon_) {
-      CUBIND_ASSIGN_OR_RETURN(const Address address, FindOwnDaemon(start_daemon));
-      // The token and the certificates are another server's.
-      CUBIND_ASSIGN_OR_RETURN(own_daemon_, Transport::Open(address, Settings()));
+      const bool is_stop = purpose == Purpose::kStop;
+      CUBIND_ASSIGN_OR_RETURN(const Address address, FindOwnDaemon(/*start=*/!is_stop, meanwhile));
+      CUBIND_ASSIGN_OR_RETURN(std::string layers, is_stop ? std::string() : OwnLayers());
+      // Any release can be stopped.
+      CUBIND_ASSIGN_OR_RETURN(own_daemon_, is_stop
+                                               ? Transport::Open(address, Settings())
+                                               : Transport::OpenOwn(address, std::move(layers)));
     }
     return own_daemon_;
   }
 
+  void Forget(const std::shared_ptr<Transport>& transport) {
+    const absl::MutexLock lock(&mutex_);
+    if (own_daemon_ == transport) own_daemon_.reset();
+  }
+
   const Settings settings_;
+  // Containers repeat their names and process ids.
+  const std::string run_ = absl::StrCat(std::random_device()(), ".", std::random_device()());
   FileMemory files_;
   ListMemory lists_;
+  OwnToolkits toolkits_;
   ReplicaSet replicas_{settings_};
   std::atomic<int64_t> fallen_back_until_ns_ = 0;
   absl::Mutex mutex_;
@@ -142,11 +240,16 @@ Connection::Connection(Settings settings) : impl_(std::make_unique<Impl>(std::mo
 
 Connection::~Connection() {
   // Destroying a channel there would wait for threads that the fork left behind.
-  if (Channel::IsForkedChild()) std::ignore = impl_.release();
+  if (Transport::IsForkedChild()) std::ignore = impl_.release();
 }
 
 absl::StatusOr<std::vector<v1::Result>> Connection::Build(const BuildSpec& spec) {
   return impl_->Build(spec);
+}
+
+absl::StatusOr<Found> Connection::FindOrMake(const DepositSpec& spec) {
+  return impl_->CallOrFallBack(
+      [&](Transport& transport, bool) { return DepositCall(spec).Run(transport); });
 }
 
 bool Connection::uses_own_daemon() const { return impl_->uses_own_daemon(); }
@@ -156,7 +259,23 @@ absl::StatusOr<v1::Stats> Connection::GetStats() {
 }
 
 absl::StatusOr<v1::Description> Connection::Describe() {
-  return impl_->CallOrFallBack([](Transport& transport, bool) { return transport.Describe(); });
+  return impl_->CallOrFallBack([&](Transport& transport, bool is_own_daemon) {
+    return impl_->WithToolkits(is_own_daemon, {}, [&](const Toolkits& toolkits) {
+      v1::DescribeRequest request;
+      *request.mutable_toolkits() = toolkits;
+      return transport.Describe(request);
+    });
+  });
+}
+
+absl::StatusOr<v1::SizeLimits> Connection::GetSizeLimits() {
+  v1::DescribeRequest request;
+  request.set_brief(true);
+  CUBIND_ASSIGN_OR_RETURN(const v1::Description server,
+                          impl_->CallOrFallBack([&](Transport& transport, bool) {
+                            return transport.Describe(request);
+                          }));
+  return server.limits();
 }
 
 absl::StatusOr<v1::ExplainResponse> Connection::Explain(const v1::ExplainRequest& request) {
@@ -165,7 +284,39 @@ absl::StatusOr<v1::ExplainResponse> Connection::Explain(const v1::ExplainRequest
 
 absl::Status Connection::Warm(const v1::WarmRequest& request,
                               const std::function<void(const v1::WarmProgress&)>& report) {
-  return impl_->Call([&](Transport& transport) { return transport.Warm(request, report); });
+  return impl_->Call([&](Transport& transport) {
+    const bool is_own_daemon = impl_->settings().server.empty();
+    return impl_->WithToolkits(is_own_daemon, request.toolchain(), [&](const Toolkits& toolkits) {
+      v1::WarmRequest with_toolkits = request;
+      *with_toolkits.mutable_toolkits() = toolkits;
+      return transport.Warm(with_toolkits, report);
+    });
+  });
+}
+
+absl::StatusOr<v1::ListResponse> Connection::List(const v1::ListRequest& request) {
+  const absl::Time start = absl::Now();
+  return impl_->Call([&](Transport& transport) { return transport.List(Aged(request, start)); });
+}
+
+absl::StatusOr<v1::ShowResponse> Connection::Show(const v1::ShowRequest& request) {
+  return impl_->Call([&](Transport& transport) { return transport.Show(request); });
+}
+
+absl::StatusOr<v1::RemoveResponse> Connection::Remove(const v1::RemoveRequest& request) {
+  return impl_->Call([&](Transport& transport) { return transport.Remove(request); });
+}
+
+absl::StatusOr<v1::ExportResponse> Connection::Export(const v1::ExportRequest& request,
+                                                      const PackSink& sink) {
+  const absl::Time start = absl::Now();
+  return impl_->Call(
+      [&](Transport& transport) { return transport.Export(Aged(request, start), sink); });
+}
+
+absl::StatusOr<v1::ImportResponse> Connection::Import(const v1::ImportRequest& start,
+                                                      const PackSource& source) {
+  return impl_->Call([&](Transport& transport) { return transport.Import(start, source); });
 }
 
 absl::StatusOr<v1::ClearResponse> Connection::Clear() {
@@ -176,12 +327,14 @@ absl::StatusOr<bool> Connection::Stop() {
   v1::Description daemon;
   bool is_local = false;
   const auto stop = [&](Transport& transport) -> absl::Status {
-    CUBIND_ASSIGN_OR_RETURN(daemon, transport.Describe());
+    v1::DescribeRequest request;
+    request.set_brief(true);
+    CUBIND_ASSIGN_OR_RETURN(daemon, transport.Describe(request));
     is_local = transport.endpoint().address.IsLocal();
     return transport.Stop();
   };
   // On a connection of its own, closed before the wait: the daemon waits for those that are open.
-  const absl::Status status = Impl(impl_->settings()).Call(stop, /*start_daemon=*/false);
+  const absl::Status status = Impl(impl_->settings()).Call(stop, Purpose::kStop);
   if (status.ok() && is_local) AwaitExit(daemon);
   if (status.ok() || absl::IsNotFound(status)) return status.ok();
   return status;

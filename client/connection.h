@@ -6,6 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "client/build_spec.h"
+#include "client/deposit.h"
+#include "client/pack_streams.h"
 #include "client/settings.h"
 #include "cubind/v1/cubind.pb.h"
 
@@ -23,15 +25,26 @@ class Connection {
   // includes those of the source fragments. Code that does not build is a result, not a status.
   absl::StatusOr<std::vector<v1::Result>> Build(const BuildSpec& spec);
 
+  // Finds a deposit, waits for the client that is making it, or makes it. Fails with
+  // FAILED_PRECONDITION if the caller is to do the work without one.
+  absl::StatusOr<Found> FindOrMake(const DepositSpec& spec);
+
   // Whether the server is this user's own daemon, started on demand. After a fall-back, which only
-  // Build and Describe make, it is for a while.
+  // Build, FindOrMake and Describe make, it is for a while.
   bool uses_own_daemon() const;
 
   absl::StatusOr<v1::Stats> GetStats();
   absl::StatusOr<v1::Description> Describe();
+  absl::StatusOr<v1::SizeLimits> GetSizeLimits();
   absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request);
   absl::Status Warm(const v1::WarmRequest& request,
                     const std::function<void(const v1::WarmProgress&)>& report);
+  absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request);
+  absl::StatusOr<v1::ShowResponse> Show(const v1::ShowRequest& request);
+  absl::StatusOr<v1::RemoveResponse> Remove(const v1::RemoveRequest& request);
+  absl::StatusOr<v1::ExportResponse> Export(const v1::ExportRequest& request, const PackSink& sink);
+  absl::StatusOr<v1::ImportResponse> Import(const v1::ImportRequest& start,
+                                            const PackSource& source);
   absl::StatusOr<v1::ClearResponse> Clear();
   // Returns once the server is gone, if it is on this machine. Returns false if the user's own
   // daemon was not running.

@@ -9,8 +9,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "base/host_lookup.h"
+#include "base/net/host_lookup.h"
 #include "base/status.h"
+#include "client/grpc/grpc_transport.h"
 
 namespace cubind {
 namespace {
@@ -72,6 +73,8 @@ absl::StatusOr<std::vector<Endpoint>> LookUp(const std::vector<Address>& address
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Transport>> ReplicaSet::Pick() {
+  // A slow disk must not use up the replicas' time.
+  CUBIND_RETURN_IF_ERROR(FindGrpcTransports().status());
   const absl::Time deadline = absl::Now() + kPatience;
   CUBIND_ASSIGN_OR_RETURN(const bool is_fresh, Refresh(kNameLifetime, deadline));
   absl::StatusOr<std::shared_ptr<Transport>> transport = Race(deadline);

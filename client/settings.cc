@@ -1,20 +1,11 @@
 #include "client/settings.h"
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "base/environment.h"
+#include "base/os/environment.h"
+#include "base/plain/strings.h"
 
 namespace cubind {
-namespace {
-
-bool IsOn(const std::string& value) {
-  bool on = false;
-  return absl::SimpleAtob(value, &on) ? on : absl::AsciiStrToLower(value) == "on";
-}
-
-}  // namespace
 
 Settings Settings::FromEnvironment() {
   return {.server = Environment("CUBIND_SERVER"),

@@ -18,7 +18,7 @@ struct Settings {
   std::string server_ca;
   std::string client_cert;
   std::string client_key;
-  // "local" to use the user's own daemon when `server` cannot be reached.
+  // "local" to use the user's own daemon when `server` cannot be reached, or lacks the toolchain.
   std::string fallback;
   // Pins a toolchain by version, id or folder.
   std::string toolchain;

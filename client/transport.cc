@@ -1,206 +1,69 @@
 #include "client/transport.h"
 
-#include <grpcpp/grpcpp.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <utility>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
+#include "absl/strings/str_split.h"
+#include "absl/synchronization/mutex.h"
+#include "base/os/file.h"
 #include "base/status.h"
-#include "cubind/v1/cubind.grpc.pb.h"
+#include "client/grpc/grpc_transport.h"
+#include "client/own_transport.h"
 
 namespace cubind {
 namespace {
 
-using Stub = v1::Cubind::Stub;
-using BuildStream = grpc::ClientReaderWriter<v1::BuildClientMessage, v1::BuildServerMessage>;
+constinit std::atomic<pid_t> process_that_opened = 0;
+constinit std::atomic<pid_t> named_program = 0;
 
-constexpr size_t kChunkSize = size_t{1} << 20;
-
+// Such as "node7:804 (python app.py)". Further arguments could be secrets.
 std::string ClientName() {
+  constexpr size_t kMaxCommand = 80;
   char host[256] = {};
   gethostname(host, sizeof host - 1);
-  return absl::StrCat(absl::CHexEscape(host), ":", getpid());
+  const pid_t process = named_program != 0 ? named_program.load() : getpid();
+  const std::string line = ReadFile(absl::StrCat("/proc/", process, "/cmdline")).value_or("");
+  const std::pair<absl::string_view, absl::string_view> words = absl::StrSplit(line, '\0');
+  std::string command(FileNameOf(words.first));
+  if (!words.second.empty() && words.second.front() != '-') {
+    absl::StrAppend(&command, " ", FileNameOf(words.second));
+  }
+  return absl::CHexEscape(absl::StrCat(
+      host, ":", process, command.empty() ? "" : " (" + command.substr(0, kMaxCommand) + ")"));
 }
 
-// A failed write is no error here: the call's status says what happened.
-absl::Status SendBlobs(const v1::BlobQuestion& question, Responder& responder,
-                       BuildStream& stream) {
-  v1::BuildClientMessage message;
-  size_t room = kChunkSize;
-  for (const std::string& digest : question.digests()) {
-    CUBIND_ASSIGN_OR_RETURN(const Blob blob, responder.Fetch(digest));
-    absl::string_view rest = blob.data();
-    do {
-      const absl::string_view piece = rest.substr(0, room);
-      v1::BlobChunk& chunk = *message.mutable_blobs()->add_chunks();
-      chunk.set_blob_size(blob.size());
-      chunk.set_data(piece.data(), piece.size());
-      rest.remove_prefix(piece.size());
-      room -= piece.size();
-      if (room > 0) break;
-      if (!stream.Write(std::exchange(message, {}))) return absl::OkStatus();
-      room = kChunkSize;
-    } while (!rest.empty());
-  }
-  if (message.has_blobs()) stream.Write(message);
-  return absl::OkStatus();
+void NoteOpening() {
+  process_that_opened = getpid();
+  // Debian builds Abseil with this debugging aid on, and it takes a twentieth of a hit's time.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
-
-absl::Status Answer(const v1::BuildServerMessage& question, Responder& responder,
-                    BuildStream& stream) {
-  if (question.has_blobs()) return SendBlobs(question.blobs(), responder, stream);
-  if (!question.has_files()) {
-    return absl::UnimplementedError(
-        "the server asked a question of a later version; upgrade this client");
-  }
-  v1::BuildClientMessage message;
-  CUBIND_ASSIGN_OR_RETURN(*message.mutable_observations(), responder.Observe(question.files()));
-  stream.Write(message);
-  return absl::OkStatus();
-}
-
-class GrpcTransport final : public Transport {
- public:
-  GrpcTransport(Endpoint endpoint, Channel channel)
-      : endpoint_(std::move(endpoint)), channel_(std::move(channel)), stub_(channel_.grpc) {}
-
-  const Endpoint& endpoint() const override { return endpoint_; }
-
-  absl::Status AwaitConnection(absl::Duration timeout) override {
-    const auto deadline = absl::ToChronoTime(absl::Now() + timeout);
-    while (true) {
-      const grpc_connectivity_state state = channel_.grpc->GetState(/*try_to_connect=*/true);
-      if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) return ConnectionFailure();
-      if (state == GRPC_CHANNEL_READY) break;
-      if (!channel_.grpc->WaitForStateChange(state, deadline))
-        return absl::DeadlineExceededError("");
-    }
-    was_connected_ = true;
-    return absl::OkStatus();
-  }
-
-  bool IsClosed() override {
-    const grpc_connectivity_state state = channel_.grpc->GetState(/*try_to_connect=*/false);
-    return state == GRPC_CHANNEL_TRANSIENT_FAILURE ||
-           (state == GRPC_CHANNEL_IDLE && was_connected_);
-  }
-
-  absl::StatusOr<v1::LookupResponse> Lookup(const v1::BuildRequest& request) override {
-    return Call(&Stub::Lookup, request);
-  }
-
-  absl::StatusOr<v1::BuildResponse> Build(v1::BuildRequest request, Responder& responder) override {
-    grpc::ClientContext context;
-    Prepare(context);
-    context.set_initial_metadata_corked(true);
-    const std::unique_ptr<BuildStream> stream = stub_.Build(&context);
-    v1::BuildClientMessage start;
-    *start.mutable_start() = std::move(request);
-    stream->Write(start);
-
-    v1::BuildServerMessage message;
-    absl::Status own_fault;
-    while (own_fault.ok() && stream->Read(&message) && !message.has_response()) {
-      own_fault = Answer(message, responder, *stream);
-    }
-    if (!own_fault.ok()) context.TryCancel();
-    const absl::Status status = FromGrpc(stream->Finish());
-    CUBIND_RETURN_IF_ERROR(own_fault);
-    CUBIND_RETURN_IF_ERROR(status);
-    return std::move(*message.mutable_response());
-  }
-
-  absl::StatusOr<v1::Stats> GetStats() override {
-    return Call(&Stub::GetStats, v1::GetStatsRequest());
-  }
-
-  absl::StatusOr<v1::Description> Describe() override {
-    return Call(&Stub::Describe, v1::DescribeRequest());
-  }
-
-  absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) override {
-    return Call(&Stub::Explain, request);
-  }
-
-  absl::Status Warm(const v1::WarmRequest& request,
-                    const std::function<void(const v1::WarmProgress&)>& report) override {
-    grpc::ClientContext context;
-    Prepare(context);
-    const auto stream = stub_.Warm(&context, request);
-    for (v1::WarmProgress progress; stream->Read(&progress);) report(progress);
-    return FromGrpc(stream->Finish());
-  }
-
-  absl::StatusOr<v1::ClearResponse> Clear() override {
-    return Call(&Stub::Clear, v1::ClearRequest());
-  }
-
-  absl::Status Stop() override { return Call(&Stub::Stop, v1::StopRequest()).status(); }
-
- private:
-  template <typename Request, typename Response>
-  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                             Response*),
-                                const Request& request) {
-    grpc::ClientContext context;
-    Prepare(context);
-    Response response;
-    CUBIND_RETURN_IF_ERROR(FromGrpc((stub_.*method)(&context, request, &response)));
-    return response;
-  }
-
-  void Prepare(grpc::ClientContext& context) const {
-    context.AddMetadata("cubind-client", client_name_);
-    if (!channel_.authorization.empty()) {
-      context.AddMetadata("authorization", channel_.authorization);
-    }
-  }
-
-  // gRPC tells the reason only to a call, which fails at once.
-  absl::Status ConnectionFailure() {
-    grpc::ClientContext context;
-    context.set_deadline(absl::ToChronoTime(absl::Now() + absl::Milliseconds(100)));
-    v1::Description unused;
-    const grpc::Status status = stub_.Describe(&context, {}, &unused);
-    return absl::UnavailableError(absl::StrCat(
-        endpoint_.Unreachable(), ": ", WhyNotConnected(endpoint_.address, status.error_message())));
-  }
-
-  absl::Status FromGrpc(const grpc::Status& status) const {
-    switch (status.error_code()) {
-      case grpc::OK:
-        return absl::OkStatus();
-      // A server that stops cancels the calls that it will not finish.
-      case grpc::CANCELLED:
-      case grpc::UNAVAILABLE:
-        return absl::UnavailableError(
-            absl::StrCat(endpoint_.Unreachable(), ": ", status.error_message()));
-      case grpc::UNIMPLEMENTED:
-        return absl::UnimplementedError(
-            absl::StrCat("the server at ", endpoint_.address.ToString(),
-                         " does not know this call: it is not cubind, ",
-                         "or is older than this client; upgrade and restart it"));
-      default:
-        return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
-    }
-  }
-
-  const Endpoint endpoint_;
-  const std::string client_name_ = ClientName();
-  const Channel channel_;
-  Stub stub_;
-  std::atomic<bool> was_connected_ = false;
-};
 
 }  // namespace
 
+void NameClientAfter(pid_t program) { named_program = program; }
+
 absl::StatusOr<std::unique_ptr<Transport>> Transport::Open(const Endpoint& endpoint,
                                                            const Settings& settings) {
-  CUBIND_ASSIGN_OR_RETURN(Channel channel, Channel::Open(endpoint, settings));
-  return std::make_unique<GrpcTransport>(endpoint, std::move(channel));
+  CUBIND_ASSIGN_OR_RETURN(const GrpcTransports* grpc, FindGrpcTransports());
+  GrpcTransports::Opened transport = grpc->open(endpoint, settings, ClientName());
+  if (transport.ok()) NoteOpening();
+  return transport;
+}
+
+absl::StatusOr<std::unique_ptr<Transport>> Transport::OpenOwn(const Address& address,
+                                                              std::string layers) {
+  CUBIND_ASSIGN_OR_RETURN(SocketPath socket, Endpoint(address).ListeningSocket());
+  NoteOpening();
+  return MakeOwnTransport(address, std::move(socket), ClientName(), std::move(layers));
+}
+
+bool Transport::IsForkedChild() {
+  const pid_t process = process_that_opened;
+  return process != 0 && process != getpid();
 }
 
 }  // namespace cubind

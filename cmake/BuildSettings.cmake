@@ -34,4 +34,7 @@ if(CUBIND_SANITIZE)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${CUBIND_SANITIZE};-fno-sanitize-recover=all;-g1>")
   add_link_options(-fsanitize=${CUBIND_SANITIZE})
+else()
+  # For libraries. A sanitized one may leave its run-time library to the program.
+  set(CUBIND_NO_UNDEFINED LINKER:-z,defs)
 endif()

@@ -32,6 +32,7 @@ endfunction()
 
 cubind_install_binaries(${PROJECT_SOURCE_DIR})
 install(DIRECTORY client/include/cubind DESTINATION include)
+install(DIRECTORY client/dropin/python DESTINATION lib/cubind PATTERN __pycache__ EXCLUDE)
 install(FILES proto/cubind/v1/cubind.proto DESTINATION share/cubind/proto/cubind/v1)
 install(DIRECTORY docs/ DESTINATION share/doc/cubind)
 
@@ -39,6 +40,6 @@ include(CMakePackageConfigHelpers)
 write_basic_package_version_file(cubindConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT cubind NAMESPACE cubind:: FILE cubindTargets.cmake DESTINATION lib/cmake/cubind)
 install(FILES cmake/cubindConfig.cmake ${PROJECT_BINARY_DIR}/cubindConfigVersion.cmake
-              cmake/Fragments.cmake
+              cmake/Fragments.cmake cmake/Headers.cmake cmake/Runtime.cmake
         DESTINATION lib/cmake/cubind)
 install(DIRECTORY cmake/fragments DESTINATION lib/cmake/cubind)

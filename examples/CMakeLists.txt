@@ -21,6 +21,6 @@ function(add_example name)
   add_dependencies(examples example_${name})
 endfunction()
 
-foreach(name hello saxpy mandelbrot composition source autotune tour)
+foreach(name hello saxpy mandelbrot composition source autotune tour shipped)
   add_subdirectory(${name})
 endforeach()

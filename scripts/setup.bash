@@ -52,7 +52,7 @@ fetch_wheels() {
   local folder=$1
   shift
   [[ -f $folder/wheels.txt && $(<"$folder/wheels.txt") == "$*" ]] && return
-  say "Fetching NVIDIA's wheels into $folder"
+  say "Fetching wheels into $folder"
   rm -rf "$folder" "$folder.partial"
   PIP_ROOT_USER_ACTION=ignore python3 -m pip install --no-deps --no-compile --only-binary :all: \
     --target "$folder.partial" "$@"
@@ -110,17 +110,32 @@ compile() {
     --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$((cores < gibibytes ? cores : gibibytes))}"
 }
 
+# stage BUILD PREFIX [CMAKE OPTION]...: builds what is shipped, and installs it.
+stage() {
+  local prefix=$2
+  build=$1
+  shift 2
+  configure -DCUBIND_BUILD_{TESTS,BENCHMARKS,EXAMPLES}=OFF "$@"
+  compile all
+  cmake --install "$build" --prefix "$prefix" >/dev/null
+}
+
 # Gets what the tests need beside the build, and sets `test_options` to its CMake options.
 prepare_tests() {
-  install_packages clang dpkg-dev file git iproute2 make openssl patchelf redis-server
+  install_packages bindfs clang dpkg-dev file git iproute2 make openssl patchelf python3-dev \
+    redis-server
   # A second toolchain, for the tests that choose between two.
   fetch_wheels "$downloads/cuda12" nvidia-cuda-cccl-cu12==12.9.27 nvidia-cuda-nvrtc-cu12==12.9.86 \
     nvidia-cuda-runtime-cu12==12.9.79 nvidia-nvjitlink-cu12==12.9.86
   # A program that knows nothing of cubind, for the tests of the drop-in mode.
   fetch_wheels "$downloads/python" cuda-bindings==13.0.3 cuda-pathfinder==1.10.2
+  # The oldest and newest Triton that the drop-in mode is tested with.
+  fetch_wheels "$downloads/triton-old" triton==3.3.1 setuptools
+  fetch_wheels "$downloads/triton-new" triton==3.9.0
   # shellcheck disable=SC2034 # The scripts use it.
   test_options=(-DCUBIND_BUILD_TESTS=ON -DCUBIND_TEST_CUDA12="$downloads/cuda12"
-    -DCUBIND_TEST_PYTHON_PACKAGES="$downloads/python")
+    -DCUBIND_TEST_PYTHON_PACKAGES="$downloads/python"
+    -DCUBIND_TEST_TRITONS="$downloads/triton-old;$downloads/triton-new")
 }
 
 # run_tests [CTEST OPTION]...

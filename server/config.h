@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "base/address.h"
 #include "base/limits.h"
+#include "base/net/address.h"
 
 namespace cubind {
 
@@ -19,11 +19,15 @@ struct Config {
     std::string tls_client_ca;
     std::string token_file;
     std::string admin_token_file;
+    std::string deposit_token_file;
     std::string socket_group;
     bool insecure = false;
   };
   struct SharedCache {
     std::string url;
+    std::string size;
+    // As in v1::Layers.
+    std::string network_folder;
     std::string secret_file;
     std::string password_file;
     std::string ca;
@@ -36,9 +40,12 @@ struct Config {
   Security security;
   SharedCache shared_cache;
   std::string cache_folder;
+  bool is_cache_folder_unshared = false;
+  std::vector<std::string> packs;
   uint64_t cache_size = uint64_t{10} << 30;
   std::optional<uint64_t> pch_memory;
   uint32_t workers = 0;
+  bool no_compile_ahead = false;
   std::vector<std::string> toolchains;
   std::string salt;
   Limits limits;

@@ -4,6 +4,12 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <map>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/strings/string_view.h"
+#include "absl/synchronization/mutex.h"
+#include "cubind/v1/cubind.pb.h"
 
 namespace cubind {
 
@@ -12,37 +18,41 @@ struct JobTimes {
   static constexpr std::array kUpperBounds = {0.01, 0.025, 0.05, 0.1,  0.25, 0.5,   1.0,
                                               2.5,  5.0,   10.0, 30.0, 60.0, 120.0, 300.0};
 
-  void Add(double seconds) {
-    ++counts[std::ranges::lower_bound(kUpperBounds, seconds) - kUpperBounds.begin()];
-    total_seconds += seconds;
-  }
-
   // The last is for jobs above every bound.
-  std::array<std::atomic<uint64_t>, kUpperBounds.size() + 1> counts{};
-  std::atomic<double> total_seconds = 0;
+  std::array<uint64_t, kUpperBounds.size() + 1> counts{};
+  double total_seconds = 0;
 };
 
-// What the daemon has done since it started. Stats in cubind.proto describes each.
-struct Counters {
-  using Counter = std::atomic<uint64_t>;
+// What the daemon has done since it started. Thread-safe.
+class Counters {
+ public:
+  // `field` is one of v1::Stats. proto/stats_table.h says how it is shown.
+  void Add(int field, double amount = 1) { totals_.at(field) += amount; }
+  double Total(int field) const { return totals_.at(field); }
 
-  Counter compiles = 0;
-  Counter links = 0;
-  Counter hits = 0;
-  Counter shared_hits = 0;
-  Counter misses = 0;
-  Counter joins = 0;
-  Counter code_errors = 0;
-  Counter worker_crashes = 0;
-  Counter job_timeouts = 0;
-  Counter job_memory_kills = 0;
-  Counter round_trips = 0;
-  Counter uploaded_bytes = 0;
-  Counter precompiled_headers = 0;
-  Counter precompiled_header_uses = 0;
-  std::atomic<double> seconds_saved = 0;
-  JobTimes compile_times;
-  JobTimes link_times;
+  void AddHit(v1::Origin tier) { ++hits_.at(tier); }
+  uint64_t Hits(v1::Origin tier) const { return hits_.at(tier); }
+
+  // `tool` must be a literal.
+  void AddJobTime(absl::string_view tool, double seconds) {
+    const absl::MutexLock lock(&mutex_);
+    JobTimes& times = times_[tool];
+    const auto& bounds = JobTimes::kUpperBounds;
+    ++times.counts[std::ranges::lower_bound(bounds, seconds) - bounds.begin()];
+    times.total_seconds += seconds;
+  }
+  JobTimes TimesOf(absl::string_view tool) {
+    const absl::MutexLock lock(&mutex_);
+    return times_[tool];
+  }
+
+ private:
+  static constexpr size_t kFields = 64;
+
+  std::array<std::atomic<double>, kFields> totals_{};
+  std::array<std::atomic<uint64_t>, v1::Origin_ARRAYSIZE> hits_{};
+  absl::Mutex mutex_;
+  std::map<absl::string_view, JobTimes> times_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cubind

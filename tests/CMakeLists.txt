@@ -14,7 +14,18 @@ function(cubind_add_test name)
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES LABELS ${name})
+  set(labels ${CMAKE_CURRENT_BINARY_DIR}/${name}_labels.cmake)
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/labels.cmake.in ${labels} @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${labels})
 endfunction()
+
+# It compiles the sources that use CUDA's headers against those of the toolkit under test.
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+add_test(NAME CudaHeaders.TheSourcesCompile
+         COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/cuda_headers_test.py
+                 ${PROJECT_BINARY_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+set_tests_properties(CudaHeaders.TheSourcesCompile PROPERTIES
+  LABELS cuda-version SKIP_RETURN_CODE 77)
 
 add_subdirectory(base)
 add_subdirectory(cache)
@@ -26,6 +37,7 @@ add_subdirectory(dropin)
 add_subdirectory(faults)
 add_subdirectory(fuzz)
 add_subdirectory(library)
+add_subdirectory(programs)
 add_subdirectory(release)
 add_subdirectory(sanitizers)
 add_subdirectory(server)

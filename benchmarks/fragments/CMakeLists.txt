@@ -23,3 +23,12 @@ add_executable(gpu_benchmark gpu_benchmark.cc whole_mandelbrot.o)
 target_compile_definitions(gpu_benchmark PRIVATE MANDELBROT_FOLDER="${mandelbrot}")
 target_include_directories(gpu_benchmark PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(gpu_benchmark PRIVATE benchmark_fragments CUDA::cudart_static)
+
+if(TARGET poly)
+  add_executable(launch_benchmark launch_benchmark.cc)
+  target_include_directories(launch_benchmark PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+  target_link_libraries(launch_benchmark PRIVATE poly CUDA::cudart_static)
+endif()
+
+add_executable(relay_benchmark relay_benchmark.cc)
+target_link_libraries(relay_benchmark PRIVATE cubind::client cubind_test_support)

@@ -8,5 +8,5 @@ set_target_properties(first_kernel_client PROPERTIES
 
 add_executable(service_benchmark bare_call.cc harness.cc hits.cc main.cc misses.cc scale.cc)
 target_link_libraries(service_benchmark PRIVATE
-  cubind_cache cubind_rpc cubind_test_support cubind_toolchain_layout)
+  cubind_local_cache cubind_server_tool cubind_rpc cubind_test_support)
 add_dependencies(service_benchmark first_kernel first_kernel_client)

@@ -13,7 +13,7 @@
 
 #include "benchmarks/timing.h"
 
-#define FIND(library, name) reinterpret_cast<decltype(&name)>(dlsym(library, #name))
+#define FIND(library, name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
 
 extern "C" size_t CompileWithCubind(const char* source);
 

@@ -86,7 +86,7 @@ double TimeNvrtc(const SourceSpec& source) {
   test::DirectSource direct{source.name, std::string(source.text.data()), test::ToolkitIncludes()};
   direct.options.emplace_back("-arch=sm_90");
   return Seconds([&] {
-    const test::DirectResult result = test::CompileDirectly(direct);
+    const test::DirectResult result = test::CompileInThisProcess(direct);
     if (!result.succeeded) throw std::runtime_error(result.log);
   });
 }

@@ -40,7 +40,9 @@ void MeasureDriverCache();
 void MeasureMisses();
 void MeasureBatches();
 void MeasureEntries();
+void MeasurePacks();
 void MeasureFragments();
+void MeasureLargeHits();
 
 // What this program does as its own child.
 int ServeBareCalls(const std::string& socket);

@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "base/cuda/toolchain_layout.h"
 #include "benchmarks/service/bare_call.h"
 #include "benchmarks/service/harness.h"
-#include "server/toolchain_layout.h"
 
 namespace cubind::benchmarks {
 namespace {
@@ -86,23 +86,29 @@ void MeasureCubHits(const test::OwnDaemon& daemon) {
     Run(daemon.Client(words));
     Report({"The same from a new `cubind compile`", "NVRTC",
             Quantile(Times(21, [&] { Run(daemon.Client(words)); }), 0.5), nvrtc, Goal::kFaster,
-            30});
+            source == &own_headers ? 100.0 : 30.0});
   }
+}
+
+void MeasureStart(const test::OwnDaemon& daemon) {
+  const test::TempFolder folder;
+  const test::Command hit =
+      daemon.Client({"compile", folder.Write("k.cu", std::string(PlainKernel(0).text.data())),
+                     "--arch=sm_90", "-o", folder / "k.cubin"});
+  Run(hit);
+  const auto after_stop = [&] {
+    Run(daemon.Client({"stop"}));
+    return Run(hit);
+  };
+  const auto [stopped, running] = Medians(21, after_stop, [&] { return Run(hit); });
+  Report({"A `cubind compile` that hits, with the daemon stopped", "with it running", stopped,
+          running, Goal::kAtMost, 4});
 }
 
 void MeasureHitsUnderLoad(const test::OwnDaemon& daemon) {
   const Call hit = HitOf(PlainKernel(0));
   const auto back_to_back = [&] { return Quantile(Times(10'000, hit), 0.99); };
-  const auto paced = [&] {
-    std::vector<double> times(1'500);
-    for (double& time : times) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(2));
-      time = Seconds(hit);
-    }
-    return Quantile(times, 0.99);
-  };
   const double idle = back_to_back();
-  const double idle_paced = paced();
   const unsigned workers = std::thread::hardware_concurrency();
   std::atomic<int> next = 1000;
   std::vector<std::jthread> load(2 * workers);
@@ -115,8 +121,6 @@ void MeasureHitsUnderLoad(const test::OwnDaemon& daemon) {
   test::Eventually([&] { return daemon.stats().running_jobs() == workers; });
   Report({"Hits while every worker is busy, 99th percentile", "hits when idle", back_to_back(),
           idle, Goal::kAtMost, 5});
-  Report(
-      {"The same with 2 ms between hits", "hits when idle", paced(), idle_paced, Goal::kAtMost, 5});
   for (std::jthread& thread : load) thread.request_stop();
 }
 
@@ -129,6 +133,7 @@ void MeasureHits() {
   Expect(v1::ORIGIN_COMPILED, client, PlainKernel(0));
   MeasurePlainHits();
   MeasureCubHits(daemon);
+  MeasureStart(daemon);
   MeasureHitsUnderLoad(daemon);
 }
 

@@ -9,9 +9,14 @@
 namespace cubind::benchmarks {
 namespace {
 
-const std::vector<std::pair<std::string, void (*)()>> kGroups = {
-    {"hits", MeasureHits},       {"driver", MeasureDriverCache}, {"misses", MeasureMisses},
-    {"batches", MeasureBatches}, {"entries", MeasureEntries},    {"fragments", MeasureFragments}};
+const std::vector<std::pair<std::string, void (*)()>> kGroups = {{"hits", MeasureHits},
+                                                                 {"driver", MeasureDriverCache},
+                                                                 {"misses", MeasureMisses},
+                                                                 {"batches", MeasureBatches},
+                                                                 {"entries", MeasureEntries},
+                                                                 {"fragments", MeasureFragments},
+                                                                 {"large-hits", MeasureLargeHits},
+                                                                 {"packs", MeasurePacks}};
 
 int Main(const Words& words) {
   if (words.size() == 2 && words[0] == "--serve-bare") return ServeBareCalls(words[1]);

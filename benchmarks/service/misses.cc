@@ -65,6 +65,20 @@ void MeasureMisses() {
       [&] { return TimeNvrtc(PlainKernel(number)); });
   Report({"Miss, small kernel", "NVRTC in a warm process", small, small_nvrtc, Goal::kAtMost, 1.1});
 
+  // Here no spare worker is made ready between two jobs.
+  const auto series = [&](const std::function<double()>& one) {
+    return [one] {
+      return Seconds([&] {
+        for (int i = 0; i < 200; ++i) one();
+      });
+    };
+  };
+  const auto [many, many_nvrtc] =
+      Medians(1, series([&] { return TimeMiss(client, PlainKernel(++number)); }),
+              series([&] { return TimeNvrtc(PlainKernel(++number)); }));
+  Report({"200 small misses back to back", "NVRTC in a warm process", many, many_nvrtc,
+          Goal::kAtMost, 1.1});
+
   const Words includes = test::ToolkitIncludes();
   const auto cold_miss = [&] {
     client.Clear().IgnoreError();

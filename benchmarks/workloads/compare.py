@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Times unchanged GPU programs with and without `cubind run`, and prints the ratios.
 
-Needs a GPU, and a Python with CuPy, SciPy, PyTorch, numba-cuda and cuda.core. The programs run side
-by side, each with a daemon and a cache of its own; so does each plain run with its cubind run.
-That takes about 16 cores. On fewer, name one program at a time.
+Needs a GPU, nvcc, ninja, and a Python with CuPy, SciPy, PyTorch, Triton, JAX, numba-cuda and
+cuda.core. The programs run side by side, each with a daemon and a cache of its own; so does each
+plain run with its cubind run. That takes about 16 cores. On fewer, name one program at a time.
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import shutil
@@ -19,13 +20,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-PROGRAMS = ["cupy", "torch", "numba", "cuda_core"]
-PARTS = [*PROGRAMS, "attention", "ranks", "idle"]
+PROGRAMS = ["cupy", "torch", "numba", "cuda_core", "triton", "inductor", "nvcc", "jax", "extension"]
+PARTS = [*PROGRAMS, "attention", "packs", "changed", "ranks", "nvcc_ranks", "idle"]
+# These use several cores each, so they run alone.
+WIDE = ["inductor", "nvcc", "jax"]
+# A deposit is verified when it is a hit, so these are run twice.
+DEPOSITING = ["triton", "inductor", "nvcc", "jax", "extension"]
+PACKED = ["cupy", "nvcc", "triton"]
 RANKS = 8
 # These would take a framework's cache out of the home folder, or cubind to another server.
 UNSET = (
@@ -34,6 +40,10 @@ UNSET = (
     "CUDA_CACHE_PATH",
     "CUDA_CACHE_DISABLE",
     "PYTORCH_KERNEL_CACHE_PATH",
+    "TRITON_CACHE_DIR",
+    "TRITON_HOME",
+    "TORCH_EXTENSIONS_DIR",
+    "JAX_COMPILATION_CACHE_DIR",
     "CUBIND_SERVER",
 )
 
@@ -57,6 +67,7 @@ class Bench:
 
     cubind: str
     folder: Path
+    variables: dict[str, str] = field(default_factory=dict)
 
     @property
     def cache(self) -> Path:
@@ -70,6 +81,8 @@ class Bench:
         environment.update(
             HOME=str(home), NUMBA_CACHE_DIR=str(home / "numba"), CUBIND_CACHE_DIR=str(self.cache)
         )
+        environment["TORCHINDUCTOR_CACHE_DIR"] = str(home / "inductor")
+        environment.update(self.variables)
         done = subprocess.run(
             command, env=environment, cwd=home, capture_output=True, text=True, check=False
         )
@@ -77,11 +90,11 @@ class Bench:
             raise RuntimeError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
         return done
 
-    def run(self, program: str, home: Path, flag: str | None = None) -> Outcome:
-        """Runs plainly, or under `cubind run FLAG`. Each program checks its own results."""
+    def run(self, program: str, home: Path, *flags: str) -> Outcome:
+        """Runs plainly, or under `cubind run FLAGS`. Each program checks its own results."""
         command = [sys.executable, str(Path(__file__).resolve().parent / f"{program}_app.py")]
-        if flag:
-            command = [self.cubind, "run", flag, "--", *command]
+        if flags:
+            command = [self.cubind, "run", *flags, "--", *command]
         start = time.perf_counter()
         errors = self.call(command, home).stderr.splitlines()
         said = [line for line in errors if line.startswith("cubind:")]
@@ -89,7 +102,7 @@ class Bench:
 
     def jobs(self) -> int:
         stats = json.loads(self.call([self.cubind, "stats", "--json"], self.folder).stdout)
-        return int(stats["compiles"]) + int(stats["links"])
+        return sum(int(stats[name]) for name in ("compiles", "links", "deposits"))
 
     def stop(self) -> None:
         self.call([self.cubind, "stop"], self.folder)
@@ -146,6 +159,41 @@ def compare(options: argparse.Namespace, program: str) -> str:
     return "\n".join(lines)
 
 
+def changed(options: argparse.Namespace) -> str:
+    """CuPy after an edit of a header that its kernels include, in a copy of its package."""
+    spec = importlib.util.find_spec("cupy")
+    assert spec and spec.origin, "CuPy is not installed"
+    package = Path(spec.origin).parent
+    with new_bench(options.cubind) as bench:
+        site = bench.folder / "site"
+        shutil.copytree(package, site / "cupy", copy_function=os.symlink)
+        for neighbour in package.parent.iterdir():
+            if neighbour != package:
+                (site / neighbour.name).symlink_to(neighbour)
+        bench.variables["PYTHONPATH"] = str(site)
+        header = site / "cupy/_core/include/cupy/carray.cuh"
+        text = header.read_text()
+        header.unlink()
+        header.write_text(text)
+        plain, _ = together(
+            [
+                partial(bench.run, "cupy", bench.fresh_home(), *flags)
+                for flags in ([], ["--summary"])
+            ]
+        )
+        runs = []
+        for edit in range(options.rounds):
+            bench.stop()
+            header.write_text(f"{text}// Edit {edit}.\n")
+            runs.append(bench.run("cupy", bench.fresh_home(), "--summary"))
+        seconds = statistics.median(run.seconds for run in runs)
+        return (
+            f"cupy after a header's edit, daemon stopped: {seconds:.2f} s, "
+            f"{seconds / plain.seconds:.3f} x plain cold ({plain.seconds:.2f} s)\n"
+            + "\n".join(f"  {run.seconds:.2f} s: {run.summary}" for run in runs)
+        )
+
+
 def ranks(options: argparse.Namespace) -> str:
     with new_bench(options.cubind) as bench:
         start = partial(bench.run, "cupy")
@@ -154,6 +202,18 @@ def ranks(options: argparse.Namespace) -> str:
         return (
             f"{RANKS} CuPy ranks, one home folder: plain {max(r.seconds for r in plain):.2f} s, "
             f"cubind {max(r.seconds for r in served):.2f} s, {bench.jobs()} compiles\n"
+            + "\n".join(f"  {rank.summary}" for rank in served)
+        )
+
+
+def nvcc_ranks(options: argparse.Namespace) -> str:
+    """Each has a home folder of its own, since the program's own cache is not made for sharing."""
+    with new_bench(options.cubind) as bench:
+        served = together(
+            [partial(bench.run, "nvcc", bench.fresh_home(), "--summary") for _ in range(RANKS)]
+        )
+        return (
+            f"{RANKS} nvcc ranks: {max(r.seconds for r in served):.2f} s, {bench.jobs()} compiles\n"
             + "\n".join(f"  {rank.summary}" for rank in served)
         )
 
@@ -178,16 +238,34 @@ def idle(options: argparse.Namespace) -> str:
 
         for name, command in programs.items():
             served = [options.cubind, "run", "--", *command]
-            pairs = [(milliseconds(command), milliseconds(served)) for _ in range(11)]
+            pairs = [(milliseconds(command), milliseconds(served)) for _ in range(21)]
             plain, under = (statistics.median(times) for times in zip(*pairs))
-            lines.append(f"{name}: plain {plain:.0f} ms, cubind {under:.0f} ms")
+            lines.append(
+                f"{name}: plain {plain:.0f} ms, cubind {under:.0f} ms, {under / plain:.2f} x"
+            )
     return "\n".join(lines)
 
 
 def verify(options: argparse.Namespace, program: str) -> str:
     """It comes first, so that no timed run is the one that reads the libraries from the disk."""
     with new_bench(options.cubind) as bench:
-        return f"{program}: " + bench.run(program, bench.fresh_home(), "--verify").summary
+        runs = [
+            bench.run(program, bench.fresh_home(), "--verify")
+            for _ in range(2 if program in DEPOSITING else 1)
+        ]
+        return "\n".join(f"{program}, verified: {run.summary}" for run in runs)
+
+
+def from_pack(options: argparse.Namespace, program: str) -> str:
+    """With an empty cache and a fresh home folder, the program must compile nothing."""
+    with new_bench(options.cubind) as maker, new_bench(options.cubind) as user:
+        pack = maker.folder / "app.pack"
+        maker.run(program, maker.fresh_home(), "--summary")
+        maker.call([options.cubind, "export", str(pack)], maker.folder)
+        maker.stop()
+        user.variables["CUBIND_PACKS"] = str(pack)
+        run = user.run(program, user.fresh_home(), "--summary", "--fail-on-miss")
+        return f"{program}, from a pack of {pack.stat().st_size} bytes: {run.summary}"
 
 
 def main() -> None:
@@ -212,9 +290,13 @@ def main() -> None:
             print(failure, file=sys.stderr, flush=True)
 
     stages = [
-        [partial(verify, options, part) for part in parts if part not in ("ranks", "idle")],
-        [partial(compare, options, program) for program in programs],
+        [partial(verify, options, part) for part in parts if part in (*PROGRAMS, "attention")]
+        + [partial(from_pack, options, part) for part in PACKED if "packs" in parts],
+        [partial(compare, options, program) for program in programs if program not in WIDE],
+        *([partial(compare, options, program)] for program in programs if program in WIDE),
+        [partial(changed, options)] * ("changed" in parts),
         [partial(ranks, options)] * ("ranks" in parts),
+        [partial(nvcc_ranks, options)] * ("nvcc_ranks" in parts),
         [partial(idle, options)] * ("idle" in parts),
     ]
     for stage in filter(None, stages):

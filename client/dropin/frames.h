@@ -9,9 +9,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/plain/frame_socket.h"
+
 // What the shim and its helper say to each other. Both come from one build, so the format is not
 // a contract. A connection carries one request, any number of kWorking replies and a last reply.
-// A connection with no request tells the helper that a process of the program exists.
 namespace cubind::dropin {
 
 // The name of the helper's abstract socket.
@@ -21,8 +22,6 @@ inline constexpr char kSummaryVariable[] = "CUBIND_RUN_SUMMARY_PID";
 
 // A reason for passing a call through that both sides give.
 inline constexpr char kCodeError[] = "code that does not build";
-
-inline constexpr uint64_t kMaxFrameSize = uint64_t{1} << 30;
 
 // An in-memory header, a link's input, or a name expression with its lowered name.
 struct Item {
@@ -40,9 +39,7 @@ struct Request {
     kAssemble,  // Whether nvJitLink would accept the one PTX in `items`.
     kCompare,   // `items` are what was served and what the program's library made.
     kPassed,    // The shim passed a call through. `text` says why.
-    kWake,      // The program uses CUDA, and may soon compile.
-    kFinish,    // The program is ending: print the summary.
-    kLast = kFinish,
+    kLast = kPassed,
   };
 
   Kind kind = Kind::kCompile;
@@ -61,13 +58,14 @@ struct Request {
 struct Reply {
   enum class Kind : uint32_t {
     kDeclined,  // Use the program's own library.
-    kWorking,
+    kWorking,   // Another reply follows. `log` has lines for the user, if any.
     kServed,
     kServedToVerify,  // Also run the program's own library, and send kCompare.
     kLast = kServedToVerify,
   };
 
   Kind kind = Kind::kDeclined;
+  uint32_t status = 0;  // A compile's nvrtcResult.
   // Each is empty if the job did not make it. PTX and the log end in NUL, as NVRTC gives them.
   std::string cubin;
   std::string ptx;
@@ -83,11 +81,6 @@ std::string Encode(const Reply& reply);
 std::optional<Request> DecodeRequest(std::string_view frame);
 std::optional<Reply> DecodeReply(std::string_view frame);
 
-// Both fail when the peer is gone, or makes no progress for `patience_ms`. SendFrame does not
-// allocate, and never raises SIGPIPE.
-bool SendFrame(int socket, std::string_view frame, int patience_ms);
-std::optional<std::string> ReceiveFrame(int socket, int patience_ms);
-
 // An address in the abstract namespace, which leaves no file behind.
 struct SocketAddress {
   explicit SocketAddress(std::string_view name);
@@ -99,8 +92,5 @@ struct SocketAddress {
 
 // The peer's process id, if it runs as this process's user. Anyone can reach an abstract socket.
 std::optional<pid_t> PeerOfSameUser(int socket);
-
-// Equal in two processes when a path means the same file to both.
-std::string FileSystemView();
 
 }  // namespace cubind::dropin

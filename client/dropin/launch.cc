@@ -11,11 +11,13 @@
 #include <cstdlib>
 
 #include "absl/strings/match.h"
-#include "base/environment.h"
-#include "base/file.h"
-#include "base/install_paths.h"
+#include "base/os/environment.h"
+#include "base/os/file.h"
+#include "base/os/install_paths.h"
+#include "base/os/spawn.h"
 #include "base/status.h"
 #include "client/dropin/frames.h"
+#include "client/dropin/summary_gate.h"
 
 namespace cubind::dropin {
 namespace {
@@ -35,51 +37,59 @@ absl::StatusOr<UniqueFd> Listen(std::string& name) {
     return SystemError("cannot open a socket for the helper");
   }
   // Out of the way, in case the program is started with a standard stream closed.
-  return UniqueFd(fcntl(listener.get(), F_DUPFD_CLOEXEC, kSummaryFd + 1));
-}
-
-void CloseFrom(int first) {
-  if (close_range(first, ~0U, 0) == 0) return;
-  constexpr int kUsualLimit = 4096;  // Kernels before 5.9 lack close_range.
-  for (int fd = first; fd < kUsualLimit; ++fd) close(fd);
+  return UniqueFd(fcntl(listener.get(), F_DUPFD_CLOEXEC, kMissesFd + 1));
 }
 
 // The helper keeps none of the program's pipes open, and gets none of its terminal's signals.
-[[noreturn]] void BecomeHelper(const std::string& path, pid_t program, int listener,
-                               const RunOptions& options) {
+[[noreturn]] void BecomeHelper(const std::string& path, pid_t program, const std::string& name,
+                               int listener, const RunOptions& options) {
+  const int misses = fcntl(options.misses_fd, F_DUPFD, kMissesFd + 1);
   dup2(listener, kListenerFd);
+  if (dup2(misses, kMissesFd) < 0) close(kMissesFd);
   if (!options.summary || dup2(STDERR_FILENO, kSummaryFd) < 0) close(kSummaryFd);
-  CloseFrom(kSummaryFd + 1);
+  CloseDescriptorsFrom(kMissesFd + 1);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     close(stream);
     open("/dev/null", O_RDWR);
   }
   for (const char* variable : {"LD_PRELOAD", kSocketVariable, kSummaryVariable}) unsetenv(variable);
-  execl(path.c_str(), path.c_str(), absl::StrCat(program).c_str(),
+  execl(path.c_str(), path.c_str(), absl::StrCat(program).c_str(), name.c_str(),
         options.verify ? kVerifyArgument : "serve", nullptr);
+  SummaryGate::Remove(name);
   _exit(1);
 }
 
 // The helper must not be the program's child, or a program that waits for all of its children
-// would wait for ever. So a go-between starts it and leaves.
+// would wait for ever. So a go-between starts it and leaves. It sends no SIGCHLD, which would stay
+// pending in a program that is started with that signal blocked.
 //
-// But the orphans of a container go to its first process. There the go-between stays and takes
-// them in, and is itself a child that signals nothing when it ends, which wait() overlooks.
-absl::Status StartHelper(const std::string& path, int listener, const RunOptions& options) {
+// But orphans go to a container's first process, or to a subreaper. There the go-between stays and
+// takes them in, and wait() overlooks it, as it does every child that sends no signal.
+absl::Status StartHelper(const std::string& path, const std::string& name, int listener,
+                         const RunOptions& options) {
   const pid_t program = getpid();
-  const bool is_init = program == 1;
-  const auto between = is_init ? static_cast<pid_t>(syscall(SYS_clone, 0, 0, 0, 0, 0)) : fork();
-  if (between < 0) return SystemError("cannot start the helper");
+  int is_subreaper = 0;
+  prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+  const bool gets_orphans = program == 1 || is_subreaper != 0;
+  if (options.summary) SummaryGate::Create(name);
+  const auto between = static_cast<pid_t>(syscall(SYS_clone, 0, 0, 0, 0, 0));
+  if (between < 0) {
+    const absl::Status status = SystemError("cannot start the helper");
+    SummaryGate::Remove(name);
+    return status;
+  }
   if (between == 0) {
     setsid();
-    if (is_init) prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (fork() == 0) BecomeHelper(path, program, listener, options);
-    CloseFrom(0);
-    while (is_init && (wait(nullptr) > 0 || errno == EINTR)) {
+    if (gets_orphans) prctl(PR_SET_CHILD_SUBREAPER, 1);
+    const pid_t helper = fork();
+    if (helper == 0) BecomeHelper(path, program, name, listener, options);
+    if (helper < 0) SummaryGate::Remove(name);
+    CloseDescriptorsFrom(0);
+    while (gets_orphans && (wait(nullptr) > 0 || errno == EINTR)) {
     }
     _exit(0);
   }
-  if (!is_init) waitpid(between, nullptr, 0);
+  if (!gets_orphans) waitpid(between, nullptr, __WCLONE);
   return absl::OkStatus();
 }
 
@@ -108,14 +118,15 @@ absl::Status Preload(const std::string& shim) {
 
 absl::Status PrepareRun(const RunOptions& options) {
   CUBIND_ASSIGN_OR_RETURN(const std::string shim,
-                          FindInstalledFile("lib/cubind/libcubind-dropin.so"));
+                          FindInstalledFile(absl::StrCat("lib/cubind/", kShimFile)));
   CUBIND_ASSIGN_OR_RETURN(const std::string helper,
                           FindInstalledFile("libexec/cubind/cubind-run-helper"));
   std::string name;
   CUBIND_ASSIGN_OR_RETURN(const UniqueFd listener, Listen(name));
-  CUBIND_RETURN_IF_ERROR(StartHelper(helper, listener.get(), options));
+  CUBIND_RETURN_IF_ERROR(StartHelper(helper, name, listener.get(), options));
   setenv(kSocketVariable, name.c_str(), 1);
-  if (options.summary) {
+  // With it, the shim also reports the calls that it passes through by itself.
+  if (options.summary || options.misses_fd >= 0) {
     setenv(kSummaryVariable, absl::StrCat(getpid()).c_str(), 1);
   } else {
     unsetenv(kSummaryVariable);

@@ -7,15 +7,21 @@ namespace cubind::dropin {
 struct RunOptions {
   bool summary = false;
   bool verify = false;
+  // If set, the helper writes a line to it for each call that is no hit, and an empty one as it
+  // ends.
+  int misses_fd = -1;
 };
 
 // Starts a helper, and sets this process's environment so that whatever it executes next has the
 // shim. The helper takes its Settings from the environment. Call it with no other thread running.
 absl::Status PrepareRun(const RunOptions& options);
 
-// The helper is started as `cubind-run-helper PID verify|serve`, with these descriptors.
+inline constexpr char kShimFile[] = "libcubind-dropin.so";
+
+// The helper is started as `cubind-run-helper PID SOCKET verify|serve`, with these descriptors.
 inline constexpr char kVerifyArgument[] = "verify";
 inline constexpr int kListenerFd = 3;
 inline constexpr int kSummaryFd = 4;  // Closed if no summary is wanted.
+inline constexpr int kMissesFd = 5;   // Closed without RunOptions::misses_fd.
 
 }  // namespace cubind::dropin

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "client/library/order.h"
 #include "cubind/binary.h"
 #include "cubind/future.h"
 #include "cubind/module.h"
@@ -11,23 +12,23 @@
 
 namespace cubind {
 
-struct BuildSpec;
-namespace v1 {
-class Result;
-}
+struct Program::Impl {
+  Work work;
+};
 
 // The library's way into the private parts of the public classes.
 struct abi1::internal::Access {
+  using ProgramImpl = Program::Impl;
+
   template <typename Public>
   static const auto& ImplOf(const Public& object) {
     return object.impl_;
   }
 
-  // A request for the program, with no target yet.
-  static BuildSpec SpecOf(const Program& program);
+  static const Work& WorkOf(const Program& program) { return program.impl_->work; }
 
-  // Takes the bytes out of a result that succeeded.
-  static Binary MakeBinary(v1::Result& result);
+  // Of a result that succeeded.
+  static Binary MakeBinary(Built built);
 
   static Module MakeModule(std::shared_ptr<LoadedModule> loaded) {
     return Module(std::move(loaded));

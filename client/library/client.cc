@@ -1,52 +1,51 @@
 #include "cubind/client.h"
 
-#include <filesystem>
-
-#include "client/connection.h"
+#include "base/plain/library_folders.h"
 #include "client/library/access.h"
-#include "client/library/build_request.h"
-#include "client/library/driver.h"
-#include "client/library/errors.h"
+#include "client/library/builder.h"
+#include "client/library/checks.h"
+#include "client/library/driver/process_claim.h"
 #include "client/library/loaded_module.h"
 #include "client/library/module_cache.h"
-#include "client/library/process_claim.h"
 #include "client/library/request_pool.h"
 
 namespace cubind {
 namespace {
 
-Settings SettingsOf(const ClientOptions& options) {
-  Settings settings = Settings::FromEnvironment();
-  const auto prefer = [](const auto& given, auto& setting) {
-    if (!given.empty()) setting = given;
-  };
-  prefer(options.server, settings.server);
-  prefer(options.token, settings.token);
-  prefer(options.server_ca, settings.server_ca);
-  prefer(options.client_cert, settings.client_cert);
-  prefer(options.client_key, settings.client_key);
-  prefer(options.fallback, settings.fallback);
-  prefer(options.toolchain, settings.toolchain);
-  prefer(options.allow_paths, settings.allow_paths);
-  settings.keep_paths |= options.keep_paths;
-  return settings;
+std::string TargetOfDevice(int device) {
+  return Concat("sm_", DriverOrThrow().ArchitectureOf(device));
 }
 
-int DeviceOrThrow() { return ValueOrThrow(CurrentDevice(), ErrorCode::kNoGpu); }
+// "native" stands for this thread's current device.
+Order OrderToCompile(const std::vector<std::string>& targets, Format format) {
+  if (targets.empty()) throw Error(ErrorCode::kInvalidArgument, "no target was given");
+  Order order{.targets = targets, .format = format, .working_directory = WorkingDirectory()};
+  for (std::string& target : order.targets) {
+    if (Lowered(target) != "native") continue;
+    target = CurrentTarget();
+    order.driver_version = DriverOrThrow().version;
+  }
+  return order;
+}
 
-// For a request that will run later, when the program may have moved.
-BuildSpec InWorkingDirectory(BuildSpec spec) {
-  std::error_code ignored;
-  spec.working_directory = std::filesystem::current_path(ignored);
-  return spec;
+Order OrderToLoad(int device) {
+  return {.targets = {TargetOfDevice(device)},
+          .options_may_aim = true,
+          .driver_version = DriverOrThrow().version,
+          .working_directory = WorkingDirectory()};
 }
 
 }  // namespace
 
 class Client::Impl {
  public:
-  explicit Impl(const ClientOptions& options)
-      : connection_(SettingsOf(options)), pool_(options.max_threads) {}
+  // `caller` is an address in the library or program that makes the client.
+  Impl(const ClientOptions& options, const void* caller)
+      : builder_(options, LibraryFolders(caller)), pool_(options.max_threads) {
+    if (options.max_threads < 1) {
+      throw Error(ErrorCode::kInvalidArgument, "ClientOptions::max_threads must be at least 1");
+    }
+  }
 
   // Every use begins here.
   Impl& Enter() {
@@ -54,28 +53,30 @@ class Client::Impl {
     return *this;
   }
 
-  std::vector<Binary> Compile(const BuildSpec& spec) {
+  std::vector<Binary> Compile(const Order& order, const Program& program) {
     std::vector<Binary> binaries;
-    for (v1::Result& result : ValueOrThrow(connection_.Build(spec))) {
-      binaries.push_back(BinaryOrThrow(spec, result));
+    for (Built& built : builder_.Build(order, Access::WorkOf(program))) {
+      binaries.push_back(Access::MakeBinary(std::move(built)));
     }
     return binaries;
   }
 
-  // A spec without a target gets this thread's, but only if the server must be asked.
-  Module Load(BuildSpec spec, int device) {
-    const Digest key = ModuleCache::KeyOf(spec, device);
-    const ModuleCache::Entry known = modules_.Find(key);
-    if (known.loaded != nullptr && !known.may_change) return Access::MakeModule(known.loaded);
-
-    if (spec.targets.empty()) AimAtCurrentDevice(spec);
-    v1::Result result = std::move(ValueOrThrow(connection_.Build(spec)).at(0));
-    const Binary binary = BinaryOrThrow(spec, result);
-    if (known.loaded != nullptr && HaveSameCode(known.loaded->binary(), binary)) {
-      return Access::MakeModule(known.loaded);
+  // Without an order, it makes this thread's, but only if the program must be built.
+  Module Load(const Program& program, int device, const Order* order) {
+    const ModuleCache::Key key(program, device);
+    ModuleCache::Entry entry = modules_.Find(key);
+    if (entry.loaded != nullptr && !entry.may_change) {
+      return Access::MakeModule(std::move(entry.loaded));
     }
-    return Access::MakeModule(modules_.Insert(
-        key, {MakeSharedInProcess<LoadedModule>(binary, device), result.may_change()}));
+    Built built = std::move(
+        builder_.Build(order != nullptr ? *order : OrderToLoad(device), Access::WorkOf(program))
+            .at(0));
+    entry.may_change = built.may_change;
+    const Binary binary = Access::MakeBinary(std::move(built));
+    if (entry.loaded == nullptr || !HaveSameCode(entry.loaded->binary(), binary)) {
+      entry.loaded = MakeSharedInProcess<LoadedModule>(binary, device);
+    }
+    return Access::MakeModule(modules_.Insert(key, std::move(entry)));
   }
 
   // Calls `prepare` now, and the function that it returns on the pool. What either throws goes
@@ -106,29 +107,26 @@ class Client::Impl {
 
  private:
   ProcessClaim claim_;
-  Connection connection_;
+  Builder builder_;
   ModuleCache modules_;
   // Last, so that its requests end before what they use is destroyed.
   RequestPool pool_;
 };
 
-Client::Client() : Client(ClientOptions{}) {}
+Client::Client() : impl_(MakeSharedInProcess<Impl>(ClientOptions{}, __builtin_return_address(0))) {}
 
-Client::Client(const ClientOptions& options) {
-  if (options.max_threads < 1) {
-    throw Error(ErrorCode::kInvalidArgument, "ClientOptions::max_threads must be at least 1");
-  }
-  impl_ = MakeSharedInProcess<Impl>(options);
-}
+Client::Client(const ClientOptions& options)
+    : impl_(MakeSharedInProcess<Impl>(options, __builtin_return_address(0))) {}
 
 Module Client::Load(const Program& program) const {
   Impl& impl = impl_->Enter();
-  return impl.Load(Access::SpecOf(program), DeviceOrThrow());
+  return impl.Load(program, DriverOrThrow().CurrentDevice(), nullptr);
 }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it overloads a member.
 Module Client::Load(const Binary& binary) const {
-  return Access::MakeModule(MakeSharedInProcess<LoadedModule>(binary, DeviceOrThrow()));
+  return Access::MakeModule(
+      MakeSharedInProcess<LoadedModule>(binary, DriverOrThrow().CurrentDevice()));
 }
 
 Binary Client::Compile(const Program& program, const std::string& target, Format format) const {
@@ -138,16 +136,15 @@ Binary Client::Compile(const Program& program, const std::string& target, Format
 std::vector<Binary> Client::CompileForTargets(const Program& program,
                                               const std::vector<std::string>& targets,
                                               Format format) const {
-  return impl_->Enter().Compile(SpecToCompile(program, targets, format));
+  return impl_->Enter().Compile(OrderToCompile(targets, format), program);
 }
 
 Future<Module> Client::LoadAsync(const Program& program) const {
   Impl& impl = impl_->Enter();
   return impl.Start<Module>([&] {
-    BuildSpec spec = InWorkingDirectory(Access::SpecOf(program));
-    AimAtCurrentDevice(spec);
-    return [&impl, spec = std::move(spec), device = DeviceOrThrow()] {
-      return impl.Load(spec, device);
+    const int device = DriverOrThrow().CurrentDevice();
+    return [&impl, program, device, order = OrderToLoad(device)] {
+      return impl.Load(program, device, &order);
     };
   });
 }
@@ -156,19 +153,17 @@ Future<Binary> Client::CompileAsync(const Program& program, const std::string& t
                                     Format format) const {
   Impl& impl = impl_->Enter();
   return impl.Start<Binary>([&] {
-    return [&impl, spec = InWorkingDirectory(SpecToCompile(program, {target}, format))] {
-      return impl.Compile(spec).at(0);
+    return [&impl, program, order = OrderToCompile({target}, format)] {
+      return impl.Compile(order, program).at(0);
     };
   });
 }
 
 void Client::UnloadUnused() const { impl_->Enter().UnloadUnused(); }
 
-bool abi1::HasGpu() { return CurrentDeviceArch().ok(); }
+bool abi1::HasGpu() { return DriverApi::Get().problem.empty(); }
 
-std::string abi1::CurrentTarget() {
-  return ValueOrThrow(CurrentDeviceArch(), ErrorCode::kNoGpu).Name();
-}
+std::string abi1::CurrentTarget() { return TargetOfDevice(DriverOrThrow().CurrentDevice()); }
 
 int abi1::internal::ProcessToken() { return ForkGeneration(); }
 

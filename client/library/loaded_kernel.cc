@@ -2,26 +2,26 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "client/library/errors.h"
-#include "client/library/process_claim.h"
-#include "cubind/kernel.h"
+#include "base/plain/strings.h"
+#include "client/library/checks.h"
+#include "client/library/driver/process_claim.h"
 
 namespace cubind {
 namespace {
 
 constexpr uint64_t kPortableClusterBlocks = 8;
+constexpr int kMostThreadsPerBlock = 1024;
 
-std::string Describe(const Dim3& shape) {
-  return absl::StrCat(shape.x, "x", shape.y, "x", shape.z);
-}
+uint64_t BitOf(CUdevice device) { return device < 64 ? uint64_t{1} << device : 0; }
 
-std::string DescribeParameters(absl::Span<const size_t> sizes) {
+std::string Describe(const Dim3& shape) { return Concat(shape.x, "x", shape.y, "x", shape.z); }
+
+std::string DescribeParameters(std::span<const size_t> sizes) {
   if (sizes.empty()) return "no parameters";
-  return absl::StrCat(sizes.size(), sizes.size() == 1 ? " parameter" : " parameters", " of ",
-                      absl::StrJoin(sizes, ", "), " bytes");
+  return Concat(sizes.size(), sizes.size() == 1 ? " parameter" : " parameters", " of ",
+                Join(sizes, ", "), " bytes");
 }
 
 }  // namespace
@@ -34,8 +34,7 @@ CUdevice EnsureContext(const DriverApi& api, CUdevice device) {
   CUresult result = api.device_primary_ctx_retain(&context, device);
   if (result == CUDA_SUCCESS) result = api.ctx_set_current(context);
   if (result != CUDA_SUCCESS) {
-    throw Error(ErrorCode::kDriver,
-                absl::StrCat("cannot use GPU ", device, ": ", api.Describe(result)));
+    throw Error(ErrorCode::kDriver, Concat("cannot use GPU ", device, ": ", api.Describe(result)));
   }
   return device;
 }
@@ -49,9 +48,8 @@ LoadedKernel::LoadedKernel(const DriverApi& api, CUkernel handle, std::string na
   // The driver loads lazily. Asking for the function brings its errors, and its wait for running
   // kernels, here from the first launch.
   const CUdevice current = EnsureContext(api_, device_);
-  CUfunction function = nullptr;
-  Check(api_.kernel_get_function(&function, handle_), "load");
-  default_shared_limit_ = KernelAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, current);
+  CurrentFunction();
+  default_shared_limit_ = AttributeOn(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, current);
 
   if (api_.kernel_get_param_info == nullptr) return;
   std::vector<size_t> sizes;
@@ -65,19 +63,19 @@ LoadedKernel::LoadedKernel(const DriverApi& api, CUkernel handle, std::string na
   if (result == CUDA_ERROR_INVALID_VALUE) parameter_sizes_ = std::move(sizes);
 }
 
-void LoadedKernel::CheckParameters(absl::Span<const size_t> sizes) const {
-  if (!parameter_sizes_ || *parameter_sizes_ == sizes) return;
+void LoadedKernel::CheckParameters(std::span<const size_t> sizes) const {
+  if (!parameter_sizes_ || std::ranges::equal(*parameter_sizes_, sizes)) return;
   throw Error(ErrorCode::kInvalidArgument,
-              absl::StrCat("the kernel ", name_, " has ", DescribeParameters(*parameter_sizes_),
-                           ", but was asked for with ", DescribeParameters(sizes)));
+              Concat("the kernel ", name_, " has ", DescribeParameters(*parameter_sizes_),
+                     ", but was asked for with ", DescribeParameters(sizes)));
 }
 
 void LoadedKernel::Launch(const LaunchConfig& config, void** arguments) {
   if (fork_generation_ != ForkGeneration()) ThrowInherited("this kernel");
   const Dim3& cluster = config.cluster_;
-  if (config.shared_bytes_ > default_shared_limit_ ||
-      uint64_t{cluster.x} * cluster.y * cluster.z > kPortableClusterBlocks) {
-    LiftLimits();
+  if (config.shared_bytes_ > default_shared_limit_) AllowAllSharedMemory(DeviceOf(config.stream_));
+  if (uint64_t{cluster.x} * cluster.y * cluster.z > kPortableClusterBlocks) {
+    AllowLargeClusters(DeviceOf(config.stream_));
   }
   CUresult result = Enqueue(config, arguments);
   if (result == CUDA_SUCCESS) return;
@@ -94,54 +92,119 @@ CUresult LoadedKernel::Enqueue(const LaunchConfig& config, void** arguments) con
   const Dim3& grid = config.grid_;
   const Dim3& block = config.block_;
   const auto shared = static_cast<unsigned>(std::min<size_t>(config.shared_bytes_, INT_MAX));
-  if (!config.has_cluster_ && !config.cooperative_) {
+  if (!config.has_cluster_ && !config.cooperative_ && !config.programmatic_ &&
+      !config.has_priority_ && config.attribute_count_ == 0) {
     return api_.launch_kernel(function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared,
                               config.stream_, arguments, nullptr);
   }
-  CUlaunchAttribute attributes[2] = {};
-  unsigned count = 0;
+  std::vector<CUlaunchAttribute> attributes(config.attribute_count_);
+  if (!attributes.empty()) {
+    static_assert(sizeof(CUlaunchAttribute) == 72, "LaunchConfig::Attributes checks for this size");
+    std::memcpy(attributes.data(), config.attributes_, attributes.size() * sizeof attributes[0]);
+  }
+  const auto add = [&](CUlaunchAttributeID id) -> CUlaunchAttributeValue& {
+    return attributes.emplace_back(CUlaunchAttribute{.id = id}).value;
+  };
   if (config.has_cluster_) {
-    attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-    attributes[count++].value.clusterDim = {config.cluster_.x, config.cluster_.y,
-                                            config.cluster_.z};
+    add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {config.cluster_.x, config.cluster_.y,
+                                                             config.cluster_.z};
   }
-  if (config.cooperative_) {
-    attributes[count].id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
-    attributes[count++].value.cooperative = 1;
+  if (config.cooperative_) add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative = 1;
+  if (config.has_priority_) add(CU_LAUNCH_ATTRIBUTE_PRIORITY).priority = config.priority_;
+  if (config.programmatic_) {
+    add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+        .programmaticStreamSerializationAllowed = 1;
   }
-  const CUlaunchConfig launch = {grid.x,  grid.y, grid.z,         block.x,    block.y,
-                                 block.z, shared, config.stream_, attributes, count};
+  const auto count = static_cast<unsigned>(attributes.size());
+  const CUlaunchConfig launch = {grid.x,  grid.y, grid.z,         block.x,           block.y,
+                                 block.z, shared, config.stream_, attributes.data(), count};
   return api_.launch_kernel_ex(&launch, function, arguments, nullptr);
 }
 
-void LoadedKernel::LiftLimits() {
-  const CUdevice device = EnsureContext(api_, device_);
-  const uint64_t bit = device < 64 ? uint64_t{1} << device : 0;
-  if ((lifted_devices_.load() & bit) != 0) return;
+CUdevice LoadedKernel::Enter() const {
+  if (fork_generation_ != ForkGeneration()) ThrowInherited("this kernel");
+  return EnsureContext(api_, device_);
+}
+
+CUfunction LoadedKernel::CurrentFunction() const {
+  CUfunction function = nullptr;
+  Check(api_.kernel_get_function(&function, handle_), "load");
+  return function;
+}
+
+CUdevice LoadedKernel::DeviceOf(CUstream stream) const {
+  // The default streams belong to the thread's context, and have none if the thread has none.
+  CUcontext context = nullptr;
+  if (stream == nullptr || api_.stream_get_ctx(stream, &context) != CUDA_SUCCESS) return Enter();
+  Check(api_.ctx_push_current(context), "find the device for");
+  const CUdevice device = api_.CurrentDevice();
+  Check(api_.ctx_pop_current(&context), "find the device for");
+  return device;
+}
+
+void LoadedKernel::AllowAllSharedMemory(CUdevice device) {
+  if ((shared_limit_set_.load() & BitOf(device)) != 0) return;
   // Always the most, so that threads that want different amounts cannot undo each other.
   const int most = DeviceAttribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device) -
-                   KernelAttribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, device);
+                   AttributeOn(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, device);
   Check(api_.kernel_set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most, handle_,
                                   device),
         "allow more shared memory for");
+  shared_limit_set_ |= BitOf(device);
+}
+
+void LoadedKernel::AllowLargeClusters(CUdevice device) {
+  if ((cluster_limit_set_.load() & BitOf(device)) != 0) return;
   if (DeviceAttribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, device) != 0) {
     Check(api_.kernel_set_attribute(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1, handle_,
                                     device),
           "allow larger clusters for");
   }
-  lifted_devices_ |= bit;
+  cluster_limit_set_ |= BitOf(device);
 }
 
 int LoadedKernel::MaxResidentBlocks(int threads_per_block, size_t shared_bytes) {
-  if (fork_generation_ != ForkGeneration()) ThrowInherited("this kernel");
-  if (shared_bytes > default_shared_limit_) LiftLimits();
-  const CUdevice device = EnsureContext(api_, device_);
-  CUfunction function = nullptr;
-  Check(api_.kernel_get_function(&function, handle_), "load");
+  const CUdevice device = Enter();
+  if (shared_bytes > default_shared_limit_) AllowAllSharedMemory(device);
   int blocks = 0;
-  Check(api_.max_active_blocks(&blocks, function, threads_per_block, shared_bytes),
+  Check(api_.max_active_blocks(&blocks, CurrentFunction(), threads_per_block, shared_bytes),
         "find the occupancy of");
   return blocks * DeviceAttribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+}
+
+Occupancy LoadedKernel::BestBlockSize(size_t shared_bytes, size_t shared_bytes_per_thread,
+                                      int max_threads) {
+  const CUdevice device = Enter();
+  // The driver's callback takes nothing but the block's size.
+  static thread_local size_t fixed = 0;
+  static thread_local size_t per_thread = 0;
+  fixed = std::min<size_t>(shared_bytes, INT_MAX);
+  per_thread = std::min<size_t>(shared_bytes_per_thread, INT_MAX);
+  const CUoccupancyB2DSize bytes_for = [](int threads) { return fixed + per_thread * threads; };
+  if (bytes_for(kMostThreadsPerBlock) > default_shared_limit_) AllowAllSharedMemory(device);
+  Occupancy best{};
+  Check(api_.max_potential_block_size(&best.blocks, &best.threads_per_block, CurrentFunction(),
+                                      bytes_for, 0, max_threads),
+        "find the best block size of");
+  if (best.threads_per_block > 0) return best;
+  throw Error(ErrorCode::kInvalidArgument,
+              Concat("no block of the kernel ", name_, " fits the device with ", shared_bytes,
+                     " bytes of shared memory and ", shared_bytes_per_thread, " for each thread"));
+}
+
+int LoadedKernel::Attribute(CUfunction_attribute attribute) const {
+  return AttributeOn(attribute, Enter());
+}
+
+void LoadedKernel::SetAttribute(CUfunction_attribute attribute, int value) {
+  const CUdevice device = Enter();
+  Check(api_.kernel_set_attribute(attribute, value, handle_, device),
+        Concat("set attribute ", static_cast<int>(attribute), " to ", value, " for").c_str());
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
+    shared_limit_set_ |= BitOf(device);
+  } else if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
+    cluster_limit_set_ |= BitOf(device);
+  }
 }
 
 int LoadedKernel::DeviceAttribute(CUdevice_attribute attribute, CUdevice device) const {
@@ -150,7 +213,7 @@ int LoadedKernel::DeviceAttribute(CUdevice_attribute attribute, CUdevice device)
   return value;
 }
 
-int LoadedKernel::KernelAttribute(CUfunction_attribute attribute, CUdevice device) const {
+int LoadedKernel::AttributeOn(CUfunction_attribute attribute, CUdevice device) const {
   int value = 0;
   Check(api_.kernel_get_attribute(&value, attribute, handle_, device), "query");
   return value;
@@ -159,18 +222,18 @@ int LoadedKernel::KernelAttribute(CUfunction_attribute attribute, CUdevice devic
 void LoadedKernel::Check(CUresult result, const char* action) const {
   if (result == CUDA_SUCCESS) return;
   throw Error(ErrorCode::kDriver,
-              absl::StrCat("cannot ", action, " the kernel ", name_, ": ", api_.Describe(result)));
+              Concat("cannot ", action, " the kernel ", name_, ": ", api_.Describe(result)));
 }
 
 void LoadedKernel::ThrowRefused(const LaunchConfig& config, CUresult result) const {
   std::string message =
-      absl::StrCat("cannot launch ", name_, config.cooperative_ ? " cooperatively" : "", " with ",
-                   Describe(config.grid_), " blocks of ", Describe(config.block_), " threads");
-  if (config.has_cluster_) absl::StrAppend(&message, " in clusters of ", Describe(config.cluster_));
+      Concat("cannot launch ", name_, config.cooperative_ ? " cooperatively" : "", " with ",
+             Describe(config.grid_), " blocks of ", Describe(config.block_), " threads");
+  if (config.has_cluster_) message += " in clusters of " + Describe(config.cluster_);
   if (config.shared_bytes_ != 0) {
-    absl::StrAppend(&message, " and ", config.shared_bytes_, " bytes of dynamic shared memory");
+    message += Concat(" and ", config.shared_bytes_, " bytes of dynamic shared memory");
   }
-  throw Error(ErrorCode::kDriver, absl::StrCat(message, ": ", api_.Describe(result)));
+  throw Error(ErrorCode::kDriver, Concat(message, ": ", api_.Describe(result)));
 }
 
 void UntypedKernel::Launch(const LaunchConfig& config, void** arguments) const {
@@ -179,6 +242,19 @@ void UntypedKernel::Launch(const LaunchConfig& config, void** arguments) const {
 
 int UntypedKernel::MaxResidentBlocks(int threads_per_block, size_t shared_bytes) const {
   return kernel_->MaxResidentBlocks(threads_per_block, shared_bytes);
+}
+
+Occupancy UntypedKernel::BestBlockSize(size_t shared_bytes, size_t shared_bytes_per_thread,
+                                       int max_threads) const {
+  return kernel_->BestBlockSize(shared_bytes, shared_bytes_per_thread, max_threads);
+}
+
+int UntypedKernel::Attribute(KernelAttribute attribute) const {
+  return kernel_->Attribute(static_cast<CUfunction_attribute>(attribute));
+}
+
+void UntypedKernel::SetAttribute(KernelAttribute attribute, int value) const {
+  kernel_->SetAttribute(static_cast<CUfunction_attribute>(attribute), value);
 }
 
 CUkern_st* UntypedKernel::handle() const { return kernel_->handle(); }

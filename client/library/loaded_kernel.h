@@ -3,12 +3,12 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "absl/types/span.h"
-#include "client/library/driver_api.h"
-#include "cubind/launch_config.h"
+#include "client/library/driver/driver_api.h"
+#include "cubind/kernel.h"
 
 namespace cubind {
 
@@ -23,18 +23,27 @@ class abi1::internal::LoadedKernel {
   // `device` is for threads that have no context.
   LoadedKernel(const DriverApi& api, CUkernel handle, std::string name, CUdevice device);
 
-  void CheckParameters(absl::Span<const size_t> sizes) const;
+  void CheckParameters(std::span<const size_t> sizes) const;
   void Launch(const LaunchConfig& config, void** arguments);
   int MaxResidentBlocks(int threads_per_block, size_t shared_bytes);
+  Occupancy BestBlockSize(size_t shared_bytes, size_t shared_bytes_per_thread, int max_threads);
+  int Attribute(CUfunction_attribute attribute) const;
+  void SetAttribute(CUfunction_attribute attribute, int value);
 
   CUkernel handle() const { return handle_; }
 
  private:
   CUresult Enqueue(const LaunchConfig& config, void** arguments) const;
-  // Allows all the shared memory and the largest clusters that the current device has.
-  void LiftLimits();
+  // Gives this thread a context if it has none, and returns its device.
+  CUdevice Enter() const;
+  CUfunction CurrentFunction() const;
+  // A launch runs in the context of its stream, which need not be this thread's.
+  CUdevice DeviceOf(CUstream stream) const;
+  // Each lifts a limit as far as the device goes, unless it has been set there.
+  void AllowAllSharedMemory(CUdevice device);
+  void AllowLargeClusters(CUdevice device);
   int DeviceAttribute(CUdevice_attribute attribute, CUdevice device) const;
-  int KernelAttribute(CUfunction_attribute attribute, CUdevice device) const;
+  int AttributeOn(CUfunction_attribute attribute, CUdevice device) const;
   void Check(CUresult result, const char* action) const;
   [[noreturn]] void ThrowRefused(const LaunchConfig& config, CUresult result) const;
 
@@ -46,8 +55,9 @@ class abi1::internal::LoadedKernel {
   // Unset if the driver does not tell them.
   std::optional<std::vector<size_t>> parameter_sizes_;
   size_t default_shared_limit_ = 0;
-  // A bit for each device whose limits are lifted.
-  std::atomic<uint64_t> lifted_devices_ = 0;
+  // A bit for each device on which that limit has been set.
+  std::atomic<uint64_t> shared_limit_set_ = 0;
+  std::atomic<uint64_t> cluster_limit_set_ = 0;
 };
 
 using abi1::internal::LoadedKernel;

@@ -1,10 +1,10 @@
 #include "client/library/loaded_module.h"
 
+#include <mutex>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "client/library/errors.h"
+#include "base/plain/strings.h"
+#include "client/library/checks.h"
 #include "cubind/module.h"
 
 namespace cubind {
@@ -16,7 +16,7 @@ constexpr char kNamingAdvice[] =
 }  // namespace
 
 LoadedModule::LoadedModule(const Binary& binary, CUdevice device)
-    : api_(*ValueOrThrow(DriverApi::Get(), ErrorCode::kNoGpu)), binary_(binary), device_(device) {
+    : api_(DriverOrThrow()), binary_(binary), device_(device) {
   if (binary_.format() == Format::kLtoIr) {
     throw Error(ErrorCode::kInvalidArgument, "LTO-IR cannot be loaded; put it in a cubind::Link");
   }
@@ -24,8 +24,8 @@ LoadedModule::LoadedModule(const Binary& binary, CUdevice device)
   const CUresult result = api_.library_load_data(&library_, binary_.data().c_str(), nullptr,
                                                  nullptr, 0, nullptr, nullptr, 0);
   if (result != CUDA_SUCCESS) {
-    throw Error(ErrorCode::kDriver, absl::StrCat("cannot load the code for ", binary_.target(),
-                                                 ": ", api_.Describe(result)));
+    throw Error(ErrorCode::kDriver,
+                Concat("cannot load the code for ", binary_.target(), ": ", api_.Describe(result)));
   }
 }
 
@@ -36,21 +36,21 @@ LoadedModule::~LoadedModule() {
 LoadedKernel& LoadedModule::FindKernel(const std::string& name) {
   if (claim_.inherited()) ThrowInherited("this module");
   {
-    const absl::ReaderMutexLock lock(&mutex_);
+    const std::shared_lock lock(mutex_);
     if (const auto known = kernels_.find(name); known != kernels_.end()) return *known->second;
   }
   CUkernel handle = nullptr;
   const CUresult result = api_.library_get_kernel(&handle, library_, SymbolOf(name).c_str());
   if (result == CUDA_ERROR_NOT_FOUND) {
     throw Error(ErrorCode::kNotFound,
-                absl::StrCat("the module has no kernel ", name, ListKernels(), kNamingAdvice));
+                Concat("the module has no kernel ", name, ListKernels(), kNamingAdvice));
   }
   if (result != CUDA_SUCCESS) {
-    throw Error(ErrorCode::kDriver, absl::StrCat("cannot load the kernel ", name, ", built for ",
-                                                 binary_.target(), ": ", api_.Describe(result)));
+    throw Error(ErrorCode::kDriver, Concat("cannot load the kernel ", name, ", built for ",
+                                           binary_.target(), ": ", api_.Describe(result)));
   }
   auto kernel = std::make_unique<LoadedKernel>(api_, handle, name, device_);
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   return *kernels_.try_emplace(name, std::move(kernel)).first->second;
 }
 
@@ -65,17 +65,16 @@ void* LoadedModule::FindVariable(const std::string& name, size_t size) const {
     result = api_.library_get_global(&address, &real_size, library_, symbol);
   }
   if (result == CUDA_ERROR_NOT_FOUND) {
-    throw Error(ErrorCode::kNotFound,
-                absl::StrCat("the module has no variable ", name, kNamingAdvice));
+    throw Error(ErrorCode::kNotFound, Concat("the module has no variable ", name, kNamingAdvice));
   }
   if (result != CUDA_SUCCESS) {
     throw Error(ErrorCode::kDriver,
-                absl::StrCat("cannot find the variable ", name, ": ", api_.Describe(result)));
+                Concat("cannot find the variable ", name, ": ", api_.Describe(result)));
   }
   if (real_size != size) {
     throw Error(ErrorCode::kInvalidArgument,
-                absl::StrCat("the variable ", name, " has ", real_size,
-                             " bytes, but was asked for as a type of ", size));
+                Concat("the variable ", name, " has ", real_size,
+                       " bytes, but was asked for as a type of ", size));
   }
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
@@ -87,8 +86,7 @@ void LoadedModule::Copy(void* to, const void* from, size_t size, CUstream stream
                                       reinterpret_cast<CUdeviceptr>(from), size, stream);
   if (result == CUDA_SUCCESS) result = api_.stream_synchronize(stream);
   if (result != CUDA_SUCCESS) {
-    throw Error(ErrorCode::kDriver,
-                absl::StrCat("cannot copy a variable: ", api_.Describe(result)));
+    throw Error(ErrorCode::kDriver, Concat("cannot copy a variable: ", api_.Describe(result)));
   }
 }
 
@@ -112,7 +110,7 @@ std::string LoadedModule::ListKernels() const {
     const char* name = nullptr;
     if (api_.kernel_get_name(&name, handle) == CUDA_SUCCESS) names.emplace_back(name);
   }
-  return absl::StrCat(" (it has ", absl::StrJoin(names, ", "), ")");
+  return Concat(" (it has ", Join(names, ", "), ")");
 }
 
 UntypedKernel Module::UntypedKernel(const std::string& name) const {

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <shared_mutex>
 #include <string>
+#include <unordered_map>
 
-#include "absl/base/thread_annotations.h"
-#include "absl/container/flat_hash_map.h"
-#include "absl/synchronization/mutex.h"
-#include "client/library/driver_api.h"
+#include "client/library/driver/driver_api.h"
+#include "client/library/driver/process_claim.h"
 #include "client/library/loaded_kernel.h"
-#include "client/library/process_claim.h"
 #include "cubind/binary.h"
 
 namespace cubind {
@@ -42,8 +41,8 @@ class abi1::internal::LoadedModule {
   CUlibrary library_ = nullptr;
   ProcessClaim claim_;
 
-  absl::Mutex mutex_;
-  absl::flat_hash_map<std::string, std::unique_ptr<LoadedKernel>> kernels_ ABSL_GUARDED_BY(mutex_);
+  std::shared_mutex mutex_;
+  std::unordered_map<std::string, std::unique_ptr<LoadedKernel>> kernels_;
 };
 
 using abi1::internal::LoadedModule;

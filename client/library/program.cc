@@ -1,113 +1,141 @@
 #include "cubind/program.h"
 
-#include <variant>
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
 
-#include "absl/strings/str_cat.h"
-#include "base/file.h"
-#include "base/fragment_kind.h"
-#include "client/build_spec.h"
+#include "base/plain/fragment_kind.h"
+#include "base/plain/memory_folders.h"
+#include "base/plain/strings.h"
 #include "client/library/access.h"
-#include "client/library/errors.h"
+#include "client/library/standard_headers.h"
+#include "client/library/whole_file.h"
+#include "cubind/error.h"
 
 namespace cubind {
 namespace {
 
 // Copies `impl` first if another value shares it.
-template <typename Impl>
-auto& SpecToChange(std::shared_ptr<Impl>& impl) {
+template <typename Kind, typename Impl>
+Kind& ToChange(std::shared_ptr<Impl>& impl) {
   if (impl.use_count() > 1) impl = std::make_shared<Impl>(*impl);
-  return impl->spec;
+  return std::get<Kind>(impl->work);
 }
 
-FragmentSpec SpecOfBytes(std::string name, std::string bytes, bool is_file) {
-  Blob blob(std::move(bytes));
-  if (!IsSourceFragment(name, blob.data())) return {std::move(name), blob};
-  return {name, SourceSpec{.name = name, .text = blob, .is_file = is_file}};
+std::string ReadOrThrow(const std::string& path) {
+  if (std::optional<std::string> data = ReadWholeFile(path)) return *std::move(data);
+  throw Error(ErrorCode::kNotFound, Concat("cannot read ", path, ": ", std::strerror(errno)));
+}
+
+FragmentWork WorkOfBytes(const std::string& name, std::string bytes, bool is_file) {
+  const Content content(std::move(bytes));
+  if (!IsSourceFragment(name, content.data())) return {name, content};
+  return {name, SourceWork{.name = name, .text = content, .is_file = is_file}};
+}
+
+void AddMemoryFolder(SourceWork& source, std::string_view name, const Content& archive) {
+  const std::string path = MemoryFolders::PathOf(name);
+  const auto known = std::ranges::find(source.memory_folders, path, &NamedContent::name);
+  if (known != source.memory_folders.end()) {
+    if (known->content == archive) return;
+    throw Error(ErrorCode::kInvalidArgument,
+                Concat("two different folders of headers have the name ", name));
+  }
+  source.memory_folders.push_back({path, archive});
+  source.fixed_folders.push_back(path);
+  source.options.push_back("--include-path=" + path);
 }
 
 }  // namespace
 
-struct Source::Impl {
-  SourceSpec spec;
-};
+// A Program shares these with the value that it was made of.
+struct Source::Impl : Access::ProgramImpl {};
+struct Link::Impl : Access::ProgramImpl {};
 
 struct Fragment::Impl {
-  explicit Impl(FragmentSpec given) : spec(std::move(given)) {}
+  explicit Impl(FragmentWork given) : work(std::move(given)) {}
 
-  FragmentSpec spec;
-};
-
-struct Link::Impl {
-  LinkSpec spec;
-};
-
-struct Program::Impl {
-  std::variant<SourceSpec, LinkSpec> work;
+  FragmentWork work;
 };
 
 Source::Source(std::string name, std::string text) : impl_(std::make_shared<Impl>()) {
-  impl_->spec.name = std::move(name);
-  impl_->spec.text = Blob(std::move(text));
+  impl_->work = SourceWork{.name = std::move(name), .text = Content(std::move(text))};
 }
 
 Source Source::FromFile(const std::string& path) {
-  Source source(path, ValueOrThrow(ReadFile(path), ErrorCode::kNotFound));
-  source.impl_->spec.is_file = true;
+  Source source(path, ReadOrThrow(path));
+  ToChange<SourceWork>(source.impl_).is_file = true;
   return source;
 }
 
 Source& Source::Option(std::string option) {
-  SpecToChange(impl_).options.push_back(std::move(option));
+  ToChange<SourceWork>(impl_).options.push_back(std::move(option));
   return *this;
 }
 
 Source& Source::Define(const std::string& name, const std::string& value) {
-  return Option(absl::StrCat("-D", name, "=", value));
+  return Option(Concat("-D", name, "=", value));
 }
 
-Source& Source::IncludeFolder(const std::string& path) {
-  return Option(absl::StrCat("--include-path=", path));
+Source& Source::IncludeFolder(const std::string& path) { return Option("--include-path=" + path); }
+
+Source& Source::FixedIncludeFolder(const std::string& path) {
+  ToChange<SourceWork>(impl_).fixed_folders.push_back(path);
+  return IncludeFolder(path);
+}
+
+Source& Source::IncludeFolder(const EmbeddedHeaders& headers) {
+  AddMemoryFolder(ToChange<SourceWork>(impl_), headers.name,
+                  Content({headers.archive, headers.size}, headers.digest));
+  return *this;
+}
+
+Source& Source::StandardHeaders() {
+  AddMemoryFolder(ToChange<SourceWork>(impl_), "std", StandardHeadersArchive());
+  return *this;
 }
 
 Source& Source::Header(std::string name, std::string text) {
-  SpecToChange(impl_).headers.push_back({std::move(name), Blob(std::move(text))});
+  ToChange<SourceWork>(impl_).headers.push_back({std::move(name), Content(std::move(text))});
   return *this;
 }
 
 Source& Source::NameExpression(std::string expression) {
-  SpecToChange(impl_).name_expressions.push_back(std::move(expression));
+  ToChange<SourceWork>(impl_).name_expressions.push_back(std::move(expression));
   return *this;
 }
 
 Fragment::Fragment(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 Fragment::Fragment(const Source& source) {
-  const SourceSpec& spec = Access::ImplOf(source)->spec;
-  impl_ = std::make_shared<Impl>(FragmentSpec{spec.name, spec});
+  const auto& work = std::get<SourceWork>(Access::ImplOf(source)->work);
+  impl_ = std::make_shared<Impl>(FragmentWork{work.name, work});
 }
 
 Fragment::Fragment(const EmbeddedFragment& embedded) {
-  const absl::string_view data(reinterpret_cast<const char*>(embedded.data), embedded.size);
-  const absl::string_view digest(reinterpret_cast<const char*>(embedded.digest), Digest::kSize);
-  impl_ = std::make_shared<Impl>(
-      FragmentSpec{embedded.name, Blob::Borrow(data, Digest::FromBytes(digest).value())});
+  const std::string_view data(reinterpret_cast<const char*>(embedded.data), embedded.size);
+  impl_ = std::make_shared<Impl>(FragmentWork{embedded.name, Content(data, embedded.digest)});
 }
 
-Fragment::Fragment(const Binary& binary)
-    : impl_(std::make_shared<Impl>(
-          FragmentSpec{absl::StrCat("a binary for ", binary.target()), Blob(binary.data())})) {}
+Fragment::Fragment(const Binary& binary) {
+  FragmentWork work{"a binary for " + binary.target(), Content(binary.data())};
+  for (const auto& [expression, symbol] : binary.lowered_names()) {
+    work.lowered_names.push_back({expression, symbol});
+  }
+  impl_ = std::make_shared<Impl>(std::move(work));
+}
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is released.
 Fragment Fragment::FromBytes(std::string name, std::string bytes) {
-  return Fragment(
-      std::make_shared<Impl>(SpecOfBytes(std::move(name), std::move(bytes), /*is_file=*/false)));
+  return Fragment(std::make_shared<Impl>(WorkOfBytes(name, std::move(bytes), /*is_file=*/false)));
 }
 
 Fragment Fragment::FromFile(const std::string& path) {
-  std::string bytes = ValueOrThrow(ReadFile(path), ErrorCode::kNotFound);
-  return Fragment(std::make_shared<Impl>(SpecOfBytes(path, std::move(bytes), /*is_file=*/true)));
+  return Fragment(std::make_shared<Impl>(WorkOfBytes(path, ReadOrThrow(path), /*is_file=*/true)));
 }
 
 Link::Link(std::initializer_list<Fragment> fragments) : impl_(std::make_shared<Impl>()) {
+  impl_->work.emplace<LinkWork>().fragments.reserve(fragments.size());
   for (const Fragment& fragment : fragments) Add(fragment);
 }
 
@@ -116,26 +144,22 @@ Link::Link(const std::vector<Fragment>& fragments) : Link() {
 }
 
 Link& Link::Add(const Fragment& fragment) {
-  SpecToChange(impl_).fragments.push_back(Access::ImplOf(fragment)->spec);
+  ToChange<LinkWork>(impl_).fragments.push_back(Access::ImplOf(fragment)->work);
   return *this;
 }
 
 Link& Link::Option(std::string option) {
-  SpecToChange(impl_).options.push_back(std::move(option));
+  ToChange<LinkWork>(impl_).options.push_back(std::move(option));
   return *this;
 }
 
 Link& Link::WithoutLto() {
-  SpecToChange(impl_).lto = v1::LTO_OFF;
+  ToChange<LinkWork>(impl_).allows_lto = false;
   return *this;
 }
 
-Program::Program(const Source& source)
-    : impl_(std::make_shared<Impl>(Impl{Access::ImplOf(source)->spec})) {}
+Program::Program(const Source& source) : impl_(Access::ImplOf(source)) {}
 
-Program::Program(const Link& link)
-    : impl_(std::make_shared<Impl>(Impl{Access::ImplOf(link)->spec})) {}
-
-BuildSpec Access::SpecOf(const Program& program) { return {.work = program.impl_->work}; }
+Program::Program(const Link& link) : impl_(Access::ImplOf(link)) {}
 
 }  // namespace cubind

@@ -2,7 +2,7 @@
 
 #include <system_error>
 
-#include "absl/strings/str_cat.h"
+#include "base/plain/strings.h"
 #include "cubind/error.h"
 
 namespace cubind {
@@ -10,16 +10,16 @@ namespace cubind {
 RequestPool::~RequestPool() {
   std::vector<std::thread> threads;
   {
-    const absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(mutex_);
     closed_ = true;
-    changed_.SignalAll();
+    changed_.notify_all();
     threads.swap(threads_);
   }
   for (std::thread& thread : threads) thread.join();
 }
 
 void RequestPool::Add(std::function<void()> run, std::weak_ptr<const void> waiter) {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   if (queue_.size() >= idle_threads_ && threads_.size() < max_threads_) {
     try {
       threads_.emplace_back([this] {
@@ -27,19 +27,18 @@ void RequestPool::Add(std::function<void()> run, std::weak_ptr<const void> waite
       });
     } catch (const std::system_error& error) {
       if (threads_.empty()) {
-        throw Error(ErrorCode::kLimitExceeded,
-                    absl::StrCat("cannot start a thread: ", error.what()));
+        throw Error(ErrorCode::kLimitExceeded, Concat("cannot start a thread: ", error.what()));
       }
     }
   }
   queue_.push_back({std::move(run), std::move(waiter)});
-  changed_.Signal();
+  changed_.notify_one();
 }
 
 std::function<void()> RequestPool::Take() {
-  const absl::MutexLock lock(&mutex_);
+  std::unique_lock lock(mutex_);
   ++idle_threads_;
-  while (queue_.empty() && !closed_) changed_.Wait(&mutex_);
+  while (queue_.empty() && !closed_) changed_.wait(lock);
   --idle_threads_;
   while (!queue_.empty()) {
     Request request = std::move(queue_.front());

@@ -1,13 +1,12 @@
 #pragma once
 
+#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <vector>
-
-#include "absl/base/thread_annotations.h"
-#include "absl/synchronization/mutex.h"
 
 namespace cubind {
 
@@ -32,12 +31,13 @@ class RequestPool {
 
   const size_t max_threads_;
 
-  absl::Mutex mutex_;
-  absl::CondVar changed_;
-  std::deque<Request> queue_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
-  size_t idle_threads_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  // Guards all that follows.
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Request> queue_;
+  std::vector<std::thread> threads_;
+  size_t idle_threads_ = 0;
+  bool closed_ = false;
 };
 
 }  // namespace cubind

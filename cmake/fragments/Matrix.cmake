@@ -1,5 +1,8 @@
 # Turns a matrix in JSON into a list of combinations, each like "|T=float|Tile=16".
 #
+# This and Names.cmake are in CMake's language because they run as an author's project configures,
+# where no Python or library can be counted on; the JSON itself is parsed by CMake's string(JSON).
+#
 # In a combination, the characters that CMake's lists or this form give a meaning are replaced by
 # control characters, which no value may contain.
 

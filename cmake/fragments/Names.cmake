@@ -1,4 +1,5 @@
 # The C++ names of a family of fragments, generated from its combinations and its PARAMETERS.
+# It runs as an author's project configures, where nothing but CMake can be counted on.
 
 function(_cubind_quote text out)
   string(REPLACE "\\" "\\\\" text "${text}")

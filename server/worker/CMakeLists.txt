@@ -9,7 +9,9 @@ target_link_libraries(cubind_worker_parts
   PUBLIC cubind_worker_channel
   PRIVATE PkgConfig::LZ4 PkgConfig::SECCOMP PkgConfig::ZSTD)
 
-add_executable(cubind-worker compiler.cc interpose.cc linker.cc main.cc virtual_disk.cc)
+add_executable(cubind-worker
+  compiler.cc interpose.cc job_clock.cc linker.cc main.cc source_warnings.cc virtual_disk.cc
+  warm_pages.cc)
 target_link_libraries(cubind-worker PRIVATE cubind_worker_parts cubind_cuda_headers)
 set_target_properties(cubind-worker PROPERTIES
   ENABLE_EXPORTS ON

@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "base/file.h"
 #include "base/message.h"
+#include "base/os/file.h"
 #include "base/status.h"
 
 namespace cubind::worker {

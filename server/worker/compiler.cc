@@ -3,9 +3,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "absl/cleanup/cleanup.h"
-#include "base/library_identity.h"
+#include "absl/strings/match.h"
+#include "base/cuda/library_identity.h"
+#include "base/cuda/options.h"
+#include "server/worker/job_clock.h"
+#include "server/worker/job_process_id.h"
 #include "server/worker/shared_library.h"
+#include "server/worker/source_warnings.h"
 #include "server/worker/virtual_disk.h"
 
 namespace cubind::worker {
@@ -31,6 +38,30 @@ Done::Verdict VerdictOf(nvrtcResult result) {
     default:
       return Done::FAULT;
   }
+}
+
+bool WantsWarnings(const Job& job) {
+  return !job.compile().strict() && std::ranges::none_of(job.options(), [](const auto& word) {
+    return word == "-w" || word == "--disable-warnings";
+  });
+}
+
+// `ptx` is null if the compile failed.
+std::string OwnWarnings(const Job& job, absl::Span<const std::string> texts,
+                        const std::string* ptx) {
+  const worker::Compile& unit = job.compile();
+  std::string warnings = WarnOfSwallowedLines(unit.name(), texts[0]);
+  for (int i = 0; i < unit.header_names_size(); ++i) {
+    warnings += WarnOfSwallowedLines(unit.header_names(i), texts[i + 1]);
+  }
+  if (VirtualDisk* disk = VirtualDisk::Current()) {
+    for (const auto& [path, text] : disk->Texts()) warnings += WarnOfSwallowedLines(path, text);
+  }
+  const bool code_is_expected = std::ranges::none_of(
+      job.options(), [](const auto& word) { return absl::EndsWith(word, "-syntax-only"); });
+  if (!warnings.empty() || ptx == nullptr || !code_is_expected) return warnings;
+  if (ptx->empty() && HasOption(OptionsOf(job), Option::Kind::kPreInclude)) return "";
+  return WarnOfNoCode(unit.name(), texts[0], *ptx);
 }
 
 }  // namespace
@@ -85,6 +116,8 @@ absl::Status Compiler::BindFunctions(void* library) {
   status.Update(Bind(library, "nvrtcGetPTX", ptx_));
   status.Update(Bind(library, "nvrtcGetLTOIRSize", ltoir_size_));
   status.Update(Bind(library, "nvrtcGetLTOIR", ltoir_));
+  Bind(library, "nvrtcGetOptiXIRSize", optix_ir_size_).IgnoreError();
+  Bind(library, "nvrtcGetTileIRSize", tile_ir_size_).IgnoreError();
   return status;
 }
 
@@ -109,7 +142,16 @@ bool Compiler::TryPch(void* library) const {
   return Try({}, worker::Compile::CREATE_PCH).succeeded() && lseek(file.get(), 0, SEEK_END) > 0;
 }
 
-Product Compiler::Compile(const Job& job, absl::Span<const std::string> texts) const {
+std::string Compiler::UnreturnableOutput(nvrtcProgram program) const {
+  const auto has = [&](auto* get_size) {
+    size_t size = 0;
+    return get_size != nullptr && get_size(program, &size) == NVRTC_SUCCESS && size > 1;
+  };
+  if (has(optix_ir_size_)) return "OptiX IR (--optix-ir)";
+  return has(tile_ir_size_) ? "Tile IR (--enable-tile, --tile-only)" : "";
+}
+
+std::vector<std::string> Compiler::OptionsFor(const Job& job) const {
   const worker::Compile& unit = job.compile();
   std::vector<std::string> options = {"--gpu-architecture=" + job.target()};
   if (takes_no_cache_) options.emplace_back(kNoCache);
@@ -123,6 +165,15 @@ Product Compiler::Compile(const Job& job, absl::Span<const std::string> texts) c
     options.emplace_back("--pch-messages=false");
   }
   options.insert(options.end(), job.options().begin(), job.options().end());
+  return options;
+}
+
+Product Compiler::Compile(const Job& job, absl::Span<const std::string> texts) const {
+  const worker::Compile& unit = job.compile();
+  const std::vector<std::string> options = OptionsFor(job);
+  SetJobClock(unit.has_clock() ? std::optional(unit.utc_offset_seconds()) : std::nullopt);
+  if (!takes_random_seed_) job_process_id = static_cast<pid_t>(unit.random_seed());
+  const absl::Cleanup be_itself = [] { job_process_id = 0; };
 
   nvrtcProgram program = nullptr;
   nvrtcResult result =
@@ -137,10 +188,26 @@ Product Compiler::Compile(const Job& job, absl::Span<const std::string> texts) c
     result = compile_(program, static_cast<int>(options.size()), CStrings(options).data());
   }
 
-  std::string log = FetchLog(program, log_size_, log_);
+  // NVRTC counts a second NUL after what ptxas wrote.
+  std::string log =
+      unit.strict() ? FetchText(program, log_size_, log_) : FetchLog(program, log_size_, log_);
   if (result != NVRTC_SUCCESS) {
-    return Product::Failure(VerdictOf(result), log.empty() ? error_string_(result) : log);
+    const bool wants_clock = MayHaveMissedClock(log);
+    if (log.empty()) log = error_string_(result);
+    if (WantsWarnings(job)) log += OwnWarnings(job, texts, nullptr);
+    Product failure = Product::Failure(VerdictOf(result), log);
+    failure.done.set_wants_clock(wants_clock);
+    // NVRTC still gives the PTX that ptxas refused.
+    if (unit.strict()) failure.AddOutput(v1::FORMAT_PTX, FetchText(program, ptx_size_, ptx_));
+    return failure;
   }
+  if (const std::string output = UnreturnableOutput(program); !output.empty()) {
+    return Product::Failure(
+        Done::BAD_INPUT, absl::StrCat("these options are refused: with them NVRTC gives ", output,
+                                      ", which cubind cannot return"));
+  }
+  std::string ptx = FetchText(program, ptx_size_, ptx_);
+  if (WantsWarnings(job)) log += OwnWarnings(job, texts, &ptx);
   Product product;
   product.done.set_log(std::move(log));
   for (const std::string& expression : unit.name_expressions()) {
@@ -155,7 +222,7 @@ Product Compiler::Compile(const Job& job, absl::Span<const std::string> texts) c
     lowered->set_name(name);
   }
   product.AddOutput(v1::FORMAT_CUBIN, FetchBytes(program, cubin_size_, cubin_));
-  product.AddOutput(v1::FORMAT_PTX, FetchBytes(program, ptx_size_, ptx_));
+  product.AddOutput(v1::FORMAT_PTX, std::move(ptx));
   product.AddOutput(v1::FORMAT_LTOIR, FetchBytes(program, ltoir_size_, ltoir_));
   return product;
 }

@@ -29,6 +29,9 @@ class Compiler {
   Product Try(const std::vector<std::string>& options,
               worker::Compile::Pch pch = worker::Compile::NO_PCH) const;
   bool TryPch(void* library) const;
+  std::vector<std::string> OptionsFor(const Job& job) const;
+  // Says which output of the program cubind has no way to return, if any.
+  std::string UnreturnableOutput(nvrtcProgram program) const;
 
   decltype(&nvrtcVersion) get_version_ = nullptr;
   decltype(&nvrtcGetNumSupportedArchs) count_architectures_ = nullptr;
@@ -47,6 +50,9 @@ class Compiler {
   decltype(&nvrtcGetPTX) ptx_ = nullptr;
   decltype(&nvrtcGetLTOIRSize) ltoir_size_ = nullptr;
   decltype(&nvrtcGetLTOIR) ltoir_ = nullptr;
+  // Null in releases that have no such output.
+  decltype(&nvrtcGetPTXSize) optix_ir_size_ = nullptr;
+  decltype(&nvrtcGetPTXSize) tile_ir_size_ = nullptr;
 
   int version_ = 0;
   std::vector<int> architectures_;

@@ -10,11 +10,12 @@
 #include <memory>
 #include <optional>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "base/bytes.h"
-#include "base/elf.h"
+#include "base/cuda/arch.h"
+#include "base/cuda/elf.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -31,8 +32,9 @@ struct FatbinHeader {
 };
 
 struct FatbinEntry {
-  static constexpr uint16_t kPtx = 1, kCubin = 2, kLtoIr = 8;
+  static constexpr uint16_t kPtx = 1, kCubin = 2, kLtoIr = 8, kConcatenated = 0x100;
   static constexpr uint64_t kLz4 = 0x2000, kZstd = 0x8000;
+  static constexpr uint64_t kChipAlone = 0x100000, kFamily = 0x200000;
 
   uint16_t kind;
   uint16_t version;
@@ -49,12 +51,42 @@ struct FatbinEntry {
   uint64_t uncompressed_size;
 };
 
+// What follows the first `marker` in `text`, as far as it is made of `characters`.
+absl::string_view WordAfter(absl::string_view text, absl::string_view marker,
+                            absl::string_view characters) {
+  const size_t start = text.find(marker);
+  if (start == absl::string_view::npos) return "";
+  text = text.substr(start + marker.size(), 8);
+  return text.substr(0, text.find_first_not_of(characters));
+}
+
+Arch TargetAfter(absl::string_view text, absl::string_view marker) {
+  return Arch::Parse(WordAfter(text, marker, "0123456789af")).value_or(Arch());
+}
+
+std::string ReleaseIn(absl::string_view text) {
+  return std::string(WordAfter(text, ", release ", "0123456789."));
+}
+
 absl::StatusOr<Image> InspectCubin(absl::string_view cubin) {
-  CUBIND_RETURN_IF_ERROR(SectionsOf(cubin).status());
+  CUBIND_ASSIGN_OR_RETURN(const std::vector<ElfSection> sections, SectionsOf(cubin));
   const Elf64_Ehdr header = *ReadAt<Elf64_Ehdr>(cubin, 0);
-  // Version 8 of the ABI moved the architecture up by a byte.
-  const uint32_t flags = header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0);
-  return Image{FragmentKind::kCubin, static_cast<int>(flags & 0xff), header.e_type == ET_REL};
+  Image image{.kind = FragmentKind::kCubin, .is_relocatable = header.e_type == ET_REL};
+  if (header.e_ident[EI_ABIVERSION] < 8) {
+    constexpr uint32_t kChipAlone = 0x800;
+    image.architecture = static_cast<int>(header.e_flags & 0xff);
+    image.suffix = (header.e_flags & kChipAlone) != 0 ? 'a' : '\0';
+    image.release = absl::StrCat(header.e_version / 10, ".", header.e_version % 10);
+    return image;
+  }
+  // Version 8 of the ABI moved the architecture up by a byte, and has a note of how ptxas ran.
+  image.architecture = static_cast<int>((header.e_flags >> 8) & 0xff);
+  for (const ElfSection& section : sections) {
+    if (section.name != ".note.nv.tkinfo") continue;
+    image.suffix = TargetAfter(section.data, "-arch sm_").suffix;
+    image.release = ReleaseIn(section.data);
+  }
+  return image;
 }
 
 // Unpacks just enough of a compressed cubin to tell whether it is relocatable.
@@ -74,25 +106,70 @@ absl::StatusOr<bool> IsRelocatableWhenUnpacked(const FatbinEntry& entry, absl::s
   return header.e_type == ET_REL;
 }
 
-absl::Status InspectEntry(const FatbinEntry& entry, absl::string_view payload, Images& images) {
+// Nothing for an entry that nvJitLink does not link.
+std::optional<Image> ImageOf(const FatbinEntry& entry) {
+  Image image{.architecture = static_cast<int>(entry.architecture)};
+  image.kind = entry.kind == FatbinEntry::kPtx     ? FragmentKind::kPtx
+               : entry.kind == FatbinEntry::kCubin ? FragmentKind::kCubin
+               : entry.kind == FatbinEntry::kLtoIr ? FragmentKind::kLtoIr
+                                                   : FragmentKind::kUnknown;
+  image.suffix = (entry.flags & FatbinEntry::kChipAlone) != 0 ? 'a'
+                 : (entry.flags & FatbinEntry::kFamily) != 0  ? 'f'
+                                                              : '\0';
+  return image.kind == FragmentKind::kUnknown ? std::nullopt : std::optional(image);
+}
+
+// `nvcc --concat` packs entries of one kind into one payload. In place of its options, the entry
+// that holds them has their count, a size, and their headers, each with its name and options.
+absl::StatusOr<Images> MembersOf(const FatbinEntry& entry, absl::string_view header) {
+  Images members;
+  uint64_t offset = uint64_t{entry.options_offset} + 2 * sizeof(uint32_t);
+  for (uint32_t left = ReadAt<uint32_t>(header, entry.options_offset).value_or(0); left > 0;
+       --left) {
+    const auto member = ReadAt<FatbinEntry>(header, offset);
+    if (!member || member->header_size > entry.uncompressed_size ||
+        member->size > entry.uncompressed_size - member->header_size) {
+      return Damaged("a concatenated image passes its end");
+    }
+    if (const std::optional<Image> image = ImageOf(*member)) members.push_back(*image);
+    uint64_t end = uint64_t{member->name_offset} + member->name_size;
+    if (member->options_offset != 0) {
+      const uint64_t options = offset + member->options_offset;
+      end = uint64_t{ReadAt<uint32_t>(header, options).value_or(0)} +
+            ReadAt<uint32_t>(header, options + sizeof(uint32_t)).value_or(0);
+    }
+    // A NUL ends the text, and the next header is aligned.
+    offset += std::max<uint64_t>(sizeof(FatbinEntry), (end + 8) / 8 * 8);
+  }
+  return members;
+}
+
+absl::Status InspectEntry(const FatbinEntry& entry, absl::string_view header,
+                          absl::string_view payload, Images& images) {
   const bool is_packed = (entry.flags & (FatbinEntry::kLz4 | FatbinEntry::kZstd)) != 0;
   if (is_packed && entry.compressed_size > payload.size()) {
     return Damaged("a compressed image passes its end");
   }
-  Image image{.architecture = static_cast<int>(entry.architecture)};
-  if (entry.kind == FatbinEntry::kPtx || entry.kind == FatbinEntry::kLtoIr) {
-    image.kind = entry.kind == FatbinEntry::kPtx ? FragmentKind::kPtx : FragmentKind::kLtoIr;
-  } else if (entry.kind != FatbinEntry::kCubin) {
-    return absl::OkStatus();
-  } else if (is_packed) {
-    image.kind = FragmentKind::kCubin;
-    CUBIND_ASSIGN_OR_RETURN(
-        image.is_relocatable,
-        IsRelocatableWhenUnpacked(entry, payload.substr(0, entry.compressed_size)));
-  } else {
-    CUBIND_ASSIGN_OR_RETURN(image, InspectCubin(payload));
+  Images found;
+  if (entry.kind == FatbinEntry::kConcatenated) {
+    CUBIND_ASSIGN_OR_RETURN(found, MembersOf(entry, header));
+  } else if (const std::optional<Image> image = ImageOf(entry)) {
+    found = {*image};
   }
-  images.push_back(image);
+  if (found.empty()) return absl::OkStatus();
+
+  bool is_relocatable = true;
+  if (found.front().kind == FragmentKind::kCubin && is_packed) {
+    CUBIND_ASSIGN_OR_RETURN(
+        is_relocatable, IsRelocatableWhenUnpacked(entry, payload.substr(0, entry.compressed_size)));
+  } else if (found.front().kind == FragmentKind::kCubin) {
+    CUBIND_ASSIGN_OR_RETURN(found.front(), InspectCubin(payload));
+    is_relocatable = found.front().is_relocatable;
+  }
+  for (Image& image : found) {
+    image.is_relocatable = is_relocatable;
+    images.push_back(std::move(image));
+  }
   return absl::OkStatus();
 }
 
@@ -112,7 +189,8 @@ absl::StatusOr<size_t> InspectFatbin(absl::string_view data, Images& images) {
         uint64_t{entry->name_offset} + entry->name_size > entry->header_size) {
       return Damaged("an image passes the end of its fatbin");
     }
-    CUBIND_RETURN_IF_ERROR(InspectEntry(*entry, *payload, images));
+    CUBIND_RETURN_IF_ERROR(
+        InspectEntry(*entry, entries->substr(0, entry->header_size), *payload, images));
     entries->remove_prefix(entry->header_size + entry->size);
   }
   return header->header_size + header->size;
@@ -165,14 +243,12 @@ absl::StatusOr<Image> InspectPtx(absl::string_view ptx) {
       absl::string_view::npos) {
     return Damaged("its PTX has a NUL byte in the middle");
   }
-  Image image{FragmentKind::kPtx};
-  const size_t number = ptx.find("sm_", ptx.find(".target"));
-  if (number == absl::string_view::npos) return image;
-  for (const char digit : ptx.substr(number + 3, 3)) {
-    if (!absl::ascii_isdigit(digit)) break;
-    image.architecture = image.architecture * 10 + (digit - '0');
-  }
-  return image;
+  const size_t directive = std::min(ptx.find(".target"), ptx.size());
+  const Arch target = TargetAfter(ptx.substr(directive), "sm_");
+  return Image{.kind = FragmentKind::kPtx,
+               .architecture = target.number,
+               .suffix = target.suffix,
+               .release = ReleaseIn(ptx.substr(0, directive))};
 }
 
 // NVVM's container gives no length. Its first field is usually the architecture, times ten.

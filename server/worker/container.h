@@ -1,10 +1,11 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "base/fragment_kind.h"
+#include "base/plain/fragment_kind.h"
 
 namespace cubind::worker {
 
@@ -13,6 +14,9 @@ struct Image {
   FragmentKind kind = FragmentKind::kUnknown;  // A cubin, PTX or LTO-IR.
   int architecture = 0;                        // 90 for sm_90, or 0 when it does not say.
   bool is_relocatable = true;
+  char suffix = '\0';  // As in Arch.
+  // The CUDA release that made it, such as "13.0", or "" when it does not say.
+  std::string release;
 };
 
 // Lists the device code in a fragment, after checking every length and offset that its

@@ -1,13 +1,18 @@
-// The C functions through which NVRTC finds files. The worker exports them, so they come before
-// libc's. A call that gets past them meets the sandbox.
+// The C functions through which NVRTC learns of files, the time and its process. The worker exports
+// them, so they come before libc's. A call that gets past them meets the sandbox.
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
+#include <ctime>
 
+#include "server/worker/job_clock.h"
+#include "server/worker/job_process_id.h"
 #include "server/worker/virtual_disk.h"
 
 namespace {
@@ -48,6 +53,19 @@ char* getcwd(char* buffer, size_t size) noexcept {
   const VirtualDisk* disk = VirtualDisk::Current();
   return disk != nullptr ? disk->GetWorkingDirectory(buffer, size)
                          : Next<char*(char*, size_t)>("getcwd")(buffer, size);
+}
+
+// From 13.1 on, NVRTC makes its scratch file so.
+int mkstemp(char* pattern) {
+  const VirtualDisk* disk = VirtualDisk::Current();
+  return disk != nullptr ? disk->MakeScratchFile() : mkostemp(pattern, 0);
+}
+
+char* ctime(const time_t* now) noexcept { return cubind::worker::FormatJobTime(*now); }
+
+pid_t getpid() noexcept {
+  const pid_t of_job = cubind::worker::job_process_id;
+  return of_job != 0 ? of_job : static_cast<pid_t>(syscall(SYS_getpid));
 }
 
 }  // extern "C"

@@ -18,9 +18,21 @@ bool Fits(const Image& image, const Arch& target) {
          (image.kind != FragmentKind::kCubin || image.architecture / 10 == target.major());
 }
 
+std::string BuiltFor(const std::vector<Image>& images) {
+  std::set<std::string> targets;
+  std::set<std::string> releases;
+  for (const Image& image : images) {
+    if (image.architecture != 0) targets.insert(Arch{image.architecture, image.suffix}.Name());
+    if (!image.release.empty()) releases.insert(image.release);
+  }
+  if (targets.empty()) return "";
+  return absl::StrCat(absl::StrJoin(targets, ", "), releases.empty() ? "" : " by CUDA ",
+                      absl::StrJoin(releases, ", "));
+}
+
 std::string DescribeMisfit(const std::vector<Image>& images, const Arch& target) {
   std::set<std::string> built_for;
-  for (const Image& image : images) built_for.insert(absl::StrCat("sm_", image.architecture));
+  for (const Image& image : images) built_for.insert(Arch{image.architecture, image.suffix}.Name());
   return absl::StrCat("was built for ", absl::StrJoin(built_for, ", "), " and cannot link for ",
                       target.Name(), "; build it for ", target.Name(),
                       ", or as PTX or LTO-IR for that or a lower target");
@@ -63,6 +75,7 @@ absl::StatusOr<InputSurvey> SurveyInputs(const std::vector<std::string>& inputs,
       return absl::InvalidArgumentError(absl::StrCat(label, images.status().message()));
     SurveyOne("error: " + label, KindOfFragment(inputs[i]) == FragmentKind::kLibrary, *images,
               target, survey);
+    survey.built_for.push_back(BuiltFor(*images));
   }
   return survey;
 }

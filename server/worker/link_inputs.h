@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/arch.h"
+#include "base/cuda/arch.h"
 
 namespace cubind::worker {
 
@@ -16,6 +16,8 @@ struct InputSurvey {
   // A line for each input that seems to have no code for the target. nvJitLink has the last
   // word on that, but says only "bad input".
   std::string misfits;
+  // For each input, such as "sm_100a by CUDA 13.0", or "" when it does not say.
+  std::vector<std::string> built_for;
 };
 
 // Fails on the first input that is damaged.

@@ -12,8 +12,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "base/fragment_kind.h"
-#include "base/options.h"
+#include "base/cuda/options.h"
+#include "base/plain/fragment_kind.h"
 #include "base/text.h"
 #include "server/worker/channel.h"
 #include "server/worker/link_inputs.h"
@@ -83,6 +83,15 @@ std::string DemangledNames(absl::string_view log) {
   return notes;
 }
 
+// Which targets and releases go together differs between releases, so nvJitLink decides.
+std::string ExplainRefusal(const std::string& built_for, const Arch& target, int version) {
+  const std::string release =
+      version == 0 ? "" : absl::StrCat(" ", version / 1000, ".", version % 1000 / 10);
+  return absl::StrCat(built_for.empty() ? "" : ", which was built for ", built_for,
+                      "; this link is for ", target.Name(), " with nvJitLink", release,
+                      ", and needs sound code for that target from no newer release");
+}
+
 }  // namespace
 
 absl::StatusOr<Linker> Linker::Load(const std::string& path) {
@@ -95,9 +104,12 @@ absl::StatusOr<Linker> Linker::Load(const std::string& path) {
   if (Bind(library, "nvJitLinkVersion", get_version).ok()) get_version(&major, &minor);
   linker.version_ = static_cast<int>(major * 1000 + minor * 10);
 
-  linker.takes_no_cache_ = linker.Run({"-arch=sm_90", kNoCache}, {kTrialPtx}, false).succeeded();
+  const auto trial = [&](const std::vector<std::string>& options) {
+    return linker.Run(options, {kTrialPtx}, false, [](size_t) { return ""; });
+  };
+  linker.takes_no_cache_ = trial({"-arch=sm_90", kNoCache}).succeeded();
   if (linker.takes_no_cache_) return linker;
-  const Product product = linker.Run({"-arch=sm_90"}, {kTrialPtx}, false);
+  const Product product = trial({"-arch=sm_90"});
   if (product.succeeded()) return linker;
   return absl::FailedPreconditionError("a trial link failed: " + product.done.log());
 }
@@ -133,7 +145,7 @@ Product Linker::Link(const Job& job, std::vector<std::string> inputs) const {
   if (!survey->dropped.empty()) return Product::Failure(Done::CODE_ERROR, survey->dropped);
 
   std::vector<std::string> options(job.options().begin(), job.options().end());
-  const std::vector<Option> given = OptionsOf(job);
+  const std::vector<Option> given = LinkOptionsOf(job);
   options.insert(options.begin(), "-arch=" + job.target());
   if (takes_no_cache_) options.emplace_back(kNoCache);
   const bool to_ptx = job.link().to_ptx();
@@ -148,7 +160,9 @@ Product Linker::Link(const Job& job, std::vector<std::string> inputs) const {
     }
   }
 
-  Product product = Run(options, inputs, to_ptx);
+  Product product = Run(options, inputs, to_ptx, [&](size_t input) {
+    return ExplainRefusal(survey->built_for[input], *target, version_);
+  });
   if (product.done.verdict() == Done::CODE_ERROR) {
     const std::string& log = product.done.log();
     product.done.set_log(absl::StrCat(survey->misfits, log, DemangledNames(log)));
@@ -157,7 +171,7 @@ Product Linker::Link(const Job& job, std::vector<std::string> inputs) const {
 }
 
 Product Linker::Run(const std::vector<std::string>& options, const std::vector<std::string>& inputs,
-                    bool to_ptx) const {
+                    bool to_ptx, const std::function<std::string(size_t)>& explain_refusal) const {
   const StandardErrorCapture capture;
   if (!capture.is_active()) return Product::Failure(Done::FAULT, "cannot capture standard error");
   // nvJitLink keeps the pointers to these, and reads them when it writes its log.
@@ -181,8 +195,13 @@ Product Linker::Run(const std::vector<std::string>& options, const std::vector<s
     const std::string& name = names[i] = FragmentPlaceholder(i);
     if (add_(handle, type, inputs[i].c_str(), inputs[i].size() + (needs_nul ? 1 : 0),
              name.c_str()) != NVJITLINK_SUCCESS) {
-      return Product::Failure(Done::CODE_ERROR, absl::StrCat("error: nvJitLink refused fragment ",
-                                                             i + 1, " (", name, ")\n", errors()));
+      // Its own words for code that does not fit say nothing more.
+      const std::string log = absl::StrReplaceAll(
+          errors(),
+          {{"ERROR 2: bad input:" + name + "\n", ""}, {"ERROR 4: bad input:" + name + "\n", ""}});
+      return Product::Failure(Done::CODE_ERROR,
+                              absl::StrCat("error: nvJitLink refused fragment ", i + 1, " (", name,
+                                           ")", explain_refusal(i), "\n", log));
     }
   }
   result = complete_(handle);
@@ -194,7 +213,7 @@ Product Linker::Run(const std::vector<std::string>& options, const std::vector<s
   Product product;
   product.done.set_log(log + FetchLog(handle, info_log_size_, info_log_));
   if (to_ptx) {
-    product.AddOutput(v1::FORMAT_PTX, FetchBytes(handle, ptx_size_, ptx_));
+    product.AddOutput(v1::FORMAT_PTX, FetchText(handle, ptx_size_, ptx_));
   } else {
     product.AddOutput(v1::FORMAT_CUBIN, FetchBytes(handle, cubin_size_, cubin_));
   }

@@ -2,6 +2,7 @@
 
 #include <nvJitLink.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -25,7 +26,7 @@ class Linker {
  private:
   absl::Status BindFunctions(void* library);
   Product Run(const std::vector<std::string>& options, const std::vector<std::string>& inputs,
-              bool to_ptx) const;
+              bool to_ptx, const std::function<std::string(size_t)>& explain_refusal) const;
 
   // Written out, since the header wraps each of these in a versioned inline function.
   template <typename... Parameters>

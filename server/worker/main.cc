@@ -1,7 +1,8 @@
 // cubind-worker NVRTC NVJITLINK
 //
 // Started by the daemon, with a socket as its standard input. It loads and warms up one
-// toolchain (either path may be empty), then forks a sandboxed worker whenever asked.
+// toolchain (either path may be empty), then forks a sandboxed worker whenever asked. Each worker
+// runs one job, and the parent none, so no job can leave anything behind for another.
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -18,6 +19,7 @@
 #include "server/worker/linker.h"
 #include "server/worker/sandbox.h"
 #include "server/worker/virtual_disk.h"
+#include "server/worker/warm_pages.h"
 
 namespace cubind::worker {
 namespace {
@@ -25,6 +27,7 @@ namespace {
 struct Tools {
   std::optional<Compiler> compiler;
   std::optional<Linker> linker;
+  WarmPages warm_pages;
 };
 
 absl::StatusOr<Tools> LoadTools(const std::string& nvrtc, const std::string& nvjitlink) {
@@ -35,10 +38,13 @@ absl::StatusOr<Tools> LoadTools(const std::string& nvrtc, const std::string& nvj
   if (!nvjitlink.empty()) {
     CUBIND_ASSIGN_OR_RETURN(tools.linker, Linker::Load(nvjitlink));
   }
+  tools.warm_pages = WarmPages::OfThisProcess();
   return tools;
 }
 
 absl::Status ServeJob(const Tools& tools, Channel& daemon) {
+  CUBIND_ASSIGN_OR_RETURN(const RollCall call, daemon.Receive<RollCall>());
+  CUBIND_RETURN_IF_ERROR(daemon.Send(call));
   CUBIND_ASSIGN_OR_RETURN(const Job job, daemon.Receive<Job>());
   const UniqueFd pch_file = daemon.TakeFd();
   std::vector<std::string> inputs(job.has_link() ? job.link().inputs()
@@ -78,8 +84,10 @@ absl::Status ServeJob(const Tools& tools, Channel& daemon) {
   Ready ready;
   ready.set_landlock(EnterLandlock());
   ready.set_seccomp(EnterSeccomp());
-  absl::Status status = daemon.Send(ready);
-  while (status.ok()) status = ServeJob(tools, daemon);
+  if (daemon.Send(ready).ok()) {
+    tools.warm_pages.FaultIn([&] { return daemon.IsQuiet(); });
+    ServeJob(tools, daemon).IgnoreError();
+  }
   _exit(0);
 }
 

@@ -18,7 +18,6 @@ struct Product {
   }
 
   void AddOutput(v1::Format format, std::string data) {
-    if (format == v1::FORMAT_PTX && !data.empty() && data.back() == '\0') data.pop_back();
     if (data.empty()) return;
     done.add_outputs(format);
     outputs.push_back(std::move(data));
@@ -42,6 +41,15 @@ std::string FetchBytes(Handle handle, GetSize get_size, GetData get_data) {
   return data;
 }
 
+// Without the final NUL.
+template <typename Handle, typename GetSize, typename GetData>
+std::string FetchText(Handle handle, GetSize get_size, GetData get_data) {
+  std::string text = FetchBytes(handle, get_size, get_data);
+  if (!text.empty() && text.back() == '\0') text.pop_back();
+  return text;
+}
+
+// Without any NUL at its end.
 template <typename Handle, typename GetSize, typename GetData>
 std::string FetchLog(Handle handle, GetSize get_size, GetData get_data) {
   std::string log = FetchBytes(handle, get_size, get_data);

@@ -11,7 +11,7 @@
 #include <cerrno>
 #include <memory>
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 namespace cubind::worker {
 namespace {
@@ -51,9 +51,9 @@ bool EnterLandlock() {
   // The rights that every version of Landlock knows, none of which is then granted anywhere.
   const uint64_t handled = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1;
   const UniqueFd rules(
-      static_cast<int>(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0)));
+      static_cast<int>(syscall(__NR_landlock_create_ruleset, &handled, sizeof handled, 0)));
   return rules.valid() && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-         syscall(SYS_landlock_restrict_self, rules.get(), 0) == 0;
+         syscall(__NR_landlock_restrict_self, rules.get(), 0) == 0;
 }
 
 bool EnterSeccomp() {

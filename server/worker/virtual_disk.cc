@@ -1,6 +1,7 @@
 #include "server/worker/virtual_disk.h"
 
 #include <fcntl.h>
+#include <stdio_ext.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,6 +12,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 
 namespace cubind::worker {
 namespace {
@@ -35,9 +37,11 @@ int ZeroDevice() {
 
 VirtualDisk::VirtualDisk(Channel* daemon, std::string working_directory, int pch_file)
     : working_directory_(std::move(working_directory)), pch_file_(pch_file), daemon_(daemon) {
-  // NVRTC stats the names of its own in-memory headers.
-  nodes_["__nv_nvrtc_builtin_header.h"];
-  nodes_["__nv_name_map"];
+  // NVRTC stats the names of its own in-memory headers, newer releases by their full paths.
+  for (const char* name : {"__nv_nvrtc_builtin_header.h", "__nv_name_map"}) {
+    nodes_[name];
+    nodes_[absl::StrCat(absl::StripSuffix(working_directory_, "/"), "/", name)];
+  }
   current_disk = this;
 }
 
@@ -84,7 +88,11 @@ FILE* VirtualDisk::Open(const char* path, const char* mode) {
     errno = node.kind == v1::FILE_KIND_MISSING ? ENOENT : EACCES;
     return nullptr;
   }
-  return fmemopen(node.content->data(), node.content->size(), "r");
+  FILE* file = fmemopen(node.content->data(), node.content->size(), "r");
+  // NVRTC reads with getc, in the thread that opened the file, and glibc would lock a stream of
+  // this kind for every byte.
+  if (file != nullptr) __fsetlocking(file, FSETLOCKING_BYCALLER);
+  return file;
 }
 
 char* VirtualDisk::GetWorkingDirectory(char* buffer, size_t size) const {
@@ -95,6 +103,21 @@ char* VirtualDisk::GetWorkingDirectory(char* buffer, size_t size) const {
   }
   std::memcpy(buffer, working_directory_.c_str(), working_directory_.size() + 1);
   return buffer;
+}
+
+int VirtualDisk::MakeScratchFile() const {
+  if (pch_file_ >= 0) return dup(ZeroDevice());
+  errno = EROFS;
+  return -1;
+}
+
+std::map<std::string, absl::string_view> VirtualDisk::Texts() {
+  const absl::MutexLock lock(&mutex_);
+  std::map<std::string, absl::string_view> texts;
+  for (const auto& [path, node] : nodes_) {
+    if (node.content) texts[path] = *node.content;
+  }
+  return texts;
 }
 
 bool VirtualDisk::IsPchPath(const char* path) const {

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <cstdio>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -33,6 +34,10 @@ class VirtualDisk {
   int Stat(const char* path, struct stat* info);
   FILE* Open(const char* path, const char* mode);
   char* GetWorkingDirectory(char* buffer, size_t size) const;
+  int MakeScratchFile() const;
+
+  // The files that were read, by path.
+  std::map<std::string, absl::string_view> Texts();
 
  private:
   struct Node {

@@ -1,14 +1,14 @@
 #include <gmock/gmock.h>
 
-#include "base/address.h"
-#include "base/arch.h"
+#include "base/cuda/arch.h"
+#include "base/cuda/options.h"
 #include "base/digest.h"
-#include "base/fragment_kind.h"
-#include "base/options.h"
+#include "base/manifest/virtual_path.h"
+#include "base/net/address.h"
+#include "base/plain/fragment_kind.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/virtual_path.h"
-#include "client/include_scan.h"
+#include "client/files/include_scan.h"
 
 namespace cubind {
 namespace {

@@ -1,1 +1,2 @@
-cubind_add_test(cache_test local_store_test.cc LIBRARIES cubind_cache)
+cubind_add_test(cache_test folder/folder_store_test.cc local/local_store_test.cc pack/pack_test.cc
+  LIBRARIES cubind_layers)

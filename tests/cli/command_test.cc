@@ -136,8 +136,8 @@ TEST_F(CommandLine, AFrozenServerIsAnErrorNotAHang) {
 
 TEST_F(CommandLine, EveryCommandHasHelp) {
   const std::string overview = Cubind({"--help"}).out;
-  for (const std::string name :
-       {"compile", "link", "serve", "stats", "explain", "warm", "clear", "doctor", "stop"}) {
+  for (const std::string name : {"compile", "link", "serve", "stats", "explain", "warm", "clear",
+                                 "doctor", "stop", "list", "show", "remove", "export", "import"}) {
     EXPECT_THAT(overview, HasSubstr("  " + name));
     const Finished help = Cubind({name, "--help"});
     EXPECT_EQ(help.code, 0);

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "tests/support/builds.h"
 
 namespace cubind::test {
@@ -34,6 +35,15 @@ class Tree {
   SourceSpec Source(int body) const {
     return Text(absl::StrCat(prologue_, "__device__ int body = ", body, ";\n"), options_,
                 root_ / "p/src/k.cu");
+  }
+
+  // The same with includes after the code, which may name the prologue's headers in other ways.
+  SourceSpec SourceThatGoesOn(int body) {
+    SourceSpec source = Source(body);
+    std::string text(source.text.data());
+    for (int i = Pick(3); i > 0; --i) text += IncludeLine(-1);
+    source.text = Blob(text);
+    return source;
   }
 
   // Makes the prologue worth a precompiled header.
@@ -91,7 +101,7 @@ class Tree {
   // A header includes only higher names, so there are no cycles.
   std::string IncludeLine(int includer) {
     const int name = includer + 1 + Pick(kNames - includer - 1);
-    const Words prefixes = {"", "", "", "../", "../", "sub/", "sub/../", "./", root_ / "q/"};
+    const Words prefixes = {"", "", "", "../", "../", "sub/", "sub/../", "./", ".//", root_ / "q/"};
     const std::string path = absl::StrCat(prefixes[Pick(prefixes.size())], name, ".h");
     const std::string quoted = Pick(2) == 0 ? "\"" + path + "\"" : "<" + path + ">";
     const std::string line = Pick(4) == 0
@@ -141,11 +151,33 @@ struct Tally {
 void ExpectAsNvrtc(Connection& client, const SourceSpec& source, Tally& tally) {
   const v1::Result result = Build(client, For(source, "sm_90", v1::FORMAT_PTX));
   const DirectResult direct = Directly(source);
-  ASSERT_EQ(result.log(), direct.log);
+  SCOPED_TRACE(source.text.data());
+  // docs/caching.md lists this difference.
+  ASSERT_EQ(result.log(),
+            absl::StrReplaceAll(direct.log, {{": Too many levels of symbolic links", ""}}));
   ASSERT_EQ(result.output().data(), direct.ptx);
   ++(!result.succeeded()                   ? tally.errors
      : result.origin() == v1::ORIGIN_CACHE ? tally.hits
                                            : tally.compiles);
+}
+
+TEST(HeaderProperty, TwoFilesThatNvrtcTakesForOneByTheirPathsAreTakenSo) {
+  const TempFolder root;
+  root.Write("p/n.h", "#pragma once\n#undef N\n#define N 1\n");
+  root.Write("q/n.h", "#pragma once\n#undef N\n#define N 2\n");
+  root.Write("q/b/empty.h", "");
+  fs::create_directory_symlink(root / "q/b", root / "p/link");
+  const SourceSpec source = Text("#include <../n.h>\n#include \"n.h\"\n" + Storing("N"),
+                                 {"-I" + (root / "p/link")}, root / "p/k.cu");
+  ASSERT_TRUE(Directly(source).cubin == Directly(Text(Storing("2"))).cubin);
+  const OwnDaemon daemon;
+  daemon.Export();
+  for (const v1::Origin origin : {v1::ORIGIN_COMPILED, v1::ORIGIN_CACHE}) {
+    Connection client({});
+    const v1::Result result = Build(client, For(source));
+    EXPECT_THAT(result, HasCode(Directly(source).cubin));
+    EXPECT_EQ(result.origin(), origin);
+  }
 }
 
 TEST(HeaderProperty, NoAnswerIsStaleAndNoUnrelatedEditCompiles) {
@@ -186,7 +218,7 @@ TEST(HeaderProperty, NoAnswerIsStaleWithPrecompiledHeaders) {
     // Each body is new, so each step is a compile, for which a header may be at hand.
     for (int step = 0; step < 40; ++step) {
       SCOPED_TRACE(absl::StrCat("seed ", seed, ", step ", step, ": ", step < 6 ? "" : tree.Edit()));
-      ASSERT_NO_FATAL_FAILURE(ExpectAsNvrtc(client, tree.Source(step), tally));
+      ASSERT_NO_FATAL_FAILURE(ExpectAsNvrtc(client, tree.SourceThatGoesOn(step), tally));
     }
   }
   const v1::Stats stats = daemon.stats();

@@ -61,6 +61,20 @@ TEST_F(Headers, AClientsFileShadowsTheToolkits) {
   EXPECT_THAT(Build(client_, spec), HasCode(CodeStoring(2)));
 }
 
+TEST_F(Headers, AHeaderInAFolderThatWasMissingShadowsOnceItIsThere) {
+  root_.Write("late/lib/a.h", "");
+  root_.Write("late/lib/b.h", Defining(1));
+  fs::create_directory(root_ / "early");
+  const BuildSpec spec = Using("#include <lib/a.h>\n#include <lib/b.h>",
+                               {"-I" + (root_ / "early"), "-I" + (root_ / "late")});
+  EXPECT_THAT(Build(client_, spec), HasCode(CodeStoring(1)));
+  EXPECT_EQ(Build(client_, spec).origin(), v1::ORIGIN_CACHE);
+  fs::create_directory_symlink(root_ / "linked", root_ / "early/lib");
+  EXPECT_EQ(Build(client_, spec).origin(), v1::ORIGIN_CACHE);
+  root_.Write("linked/b.h", Defining(2));
+  EXPECT_THAT(Build(client_, spec), HasCode(CodeStoring(2)));
+}
+
 TEST_F(Headers, PreIncludesAndRelativeFoldersStartAtTheWorkingDirectory) {
   root_.Write("inc/pre.h", Defining(1));
   BuildSpec spec = Using("", {"--pre-include=pre.h", "-Iinc"});

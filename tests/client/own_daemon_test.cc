@@ -1,8 +1,10 @@
 #include <signal.h>
 
 #include <filesystem>
+#include <thread>
 
 #include "absl/strings/match.h"
+#include "absl/time/clock.h"
 #include "tests/support/builds.h"
 
 namespace cubind::test {
@@ -75,6 +77,73 @@ TEST(OwnDaemon, ComesBackAfterAKillAStopOrTheLossOfItsFolder) {
   EXPECT_TRUE(Eventually([&] { return ChildrenOf(old).empty(); }));
   EXPECT_TRUE(Eventually(
       [&] { return Execute(CompileSaxpy(daemon)).code == 0 && daemon.stats().hits() > 0; }));
+}
+
+TEST(OwnDaemon, GivesHitsWithoutGrpcAndThroughItWhenThatWayIsShut) {
+  const OwnDaemon daemon;
+  daemon.Export();
+  const std::string cubin = Directly(Text(kSaxpy)).cubin;
+  const TempFolder folder;
+  const std::string source = folder.Write("k.cu", kSaxpy);
+  const Command compile = daemon.Client({"compile", source, "--arch", "sm_90", "-o", "-"});
+  ASSERT_EQ(Execute(compile).out, cubin);
+  const auto threads = [] { return std::distance(fs::directory_iterator("/proc/self/task"), {}); };
+  const auto before = threads();
+  Connection client({});
+  EXPECT_THAT(Build(client, For(File(source))), HasCode(cubin));
+  EXPECT_LE(threads(), before) << "gRPC has started";
+
+  ASSERT_TRUE(fs::remove(daemon.cache_folder() + "/run/lookup.sock"));
+  EXPECT_EQ(Execute(compile).out, cubin);
+  EXPECT_EQ(daemon.stats().hits(), 2U);
+}
+
+TEST(OwnDaemon, TheCommandLoadsGrpcForAMissAndNotForAHit) {
+  const OwnDaemon daemon;
+  Command compile = CompileSaxpy(daemon);
+  compile.environment["LD_DEBUG"] = "files";
+  ASSERT_EQ(Execute(daemon.Client({"stats"})).code, 0);
+  const Finished miss = Execute(compile);
+  EXPECT_EQ(miss.code, 0);
+  EXPECT_THAT(miss.err, HasSubstr("libgrpc"));
+  // On a busy machine, a slow look-up is asked again through gRPC.
+  EXPECT_TRUE(Eventually([&] {
+    const Finished hit = Execute(compile);
+    return hit.code == 0 && hit.out == miss.out && !absl::StrContains(hit.err, "libgrpc");
+  }));
+}
+
+TEST(OwnDaemon, CountsAHitOnceThatTheClientTiredOfWaitingFor) {
+  const OwnDaemon daemon;
+  daemon.Export();
+  const std::string cubin = Directly(Text(kSaxpy)).cubin;
+  Connection first({});
+  ASSERT_THAT(Build(first, For(Text(kSaxpy))), HasCode(cubin));
+  const pid_t id = daemon.id();
+  Connection client({});
+  ASSERT_THAT(Build(client, For(Text(kSaxpy))), HasCode(cubin));
+
+  Suspend(id);
+  const std::jthread resume([id] {
+    absl::SleepFor(absl::Seconds(1));
+    kill(id, SIGCONT);
+  });
+  EXPECT_THAT(Build(client, For(Text(kSaxpy))), HasCode(cubin));
+  EXPECT_EQ(daemon.stats().hits(), 2U);
+}
+
+TEST(OwnDaemon, CountsAHitOnceThatComesWithANotice) {
+  const TempFolder folder;
+  Variables variables = {{"CUBIND_SHARED_CACHE", "file://" + folder / "shared"}};
+  const OwnDaemon other(variables);
+  ASSERT_EQ(Execute(CompileSaxpy(other)).code, 0);
+  variables["CUBIND_PACKS"] = folder.Write("a.pack", "no pack");
+  const OwnDaemon daemon(variables);
+  // The toolchain is known from here on.
+  ASSERT_THAT(Execute(daemon.Client({"doctor"})).out, HasSubstr("a.pack"));
+  EXPECT_EQ(Execute(CompileSaxpy(daemon)).code, 0);
+  EXPECT_EQ(daemon.stats().hits(), 1U);
+  EXPECT_EQ(daemon.stats().shared_hits(), 1U);
 }
 
 TEST(OwnDaemon, ExitsWhenIdle) {

@@ -1,3 +1,5 @@
 cubind_add_test(cluster_test
-  peers.cc replicas_test.cc security_test.cc shared_cache_test.cc valkey_test.cc
-  LIBRARIES cubind_shared_cache gRPC::grpc++)
+  deposit_test.cc peers.cc replicas_test.cc security_test.cc shared_cache_test.cc shortage_test.cc
+  valkey_test.cc
+  LIBRARIES cubind_valkey gRPC::grpc++)
+cubind_add_test(shared_folder_test shared_folder_test.cc)

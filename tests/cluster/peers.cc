@@ -143,7 +143,7 @@ FrozenWorker::FrozenWorker(TestDaemon& daemon) {
                             .targets = {*Arch::Parse("sm_90")}})
                     .value();
   // By descriptor, since a worker may be gone, and its id taken, by the time it is thawed.
-  for (const pid_t worker : daemon.workers()) {
+  for (const pid_t worker : daemon.AwaitSpares(1)) {
     processes_.emplace_back(static_cast<int>(syscall(SYS_pidfd_open, worker, 0)));
   }
   if (processes_.empty() || !processes_[0].valid()) throw std::runtime_error("found no worker");

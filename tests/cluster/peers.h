@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "base/file.h"
-#include "cache/valkey_connection.h"
+#include "base/os/file.h"
+#include "cache/valkey/valkey_connection.h"
 #include "tests/support/daemon.h"
 
 // What stands around the replicas in a cluster.

@@ -92,6 +92,9 @@ TEST(Replicas, OneThatDrainsIsNotReadyAndFinishesItsJobs) {
   EXPECT_THAT(HttpGet(draining, "/healthz"), HasSubstr("200 OK"));
   EXPECT_TRUE(
       Eventually([&] { return !Connection({draining.network_address()}).GetStats().ok(); }));
+  // Its open connections are told a moment later. `both` takes turns, and only `other` is idle.
+  const auto reaches_other = [&] { return both.GetStats().value().running_jobs() == 0; };
+  EXPECT_TRUE(Eventually([&] { return reaches_other() && reaches_other(); }));
   for (int i = 0; i < 4; ++i) EXPECT_TRUE(Build(both, For(Text(Storing("1")))).succeeded());
   EXPECT_EQ(other.stats().hits(), 3);
   EXPECT_TRUE(draining.process().IsRunning());

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <set>
+#include <thread>
 
 #include "tests/cluster/peers.h"
 #include "tests/support/builds.h"
@@ -18,8 +19,9 @@ using ::testing::Pair;
 using Codes = std::map<std::string, grpc::StatusCode>;
 
 const std::set<std::string> kForAdministrators = {
-    "/cubind.v1.Cubind/Explain", "/cubind.v1.Cubind/Warm", "/cubind.v1.Cubind/Clear",
-    "/cubind.v1.Cubind/Stop"};
+    "/cubind.v1.Cubind/Explain", "/cubind.v1.Cubind/Warm",   "/cubind.v1.Cubind/Clear",
+    "/cubind.v1.Cubind/Stop",    "/cubind.v1.Cubind/List",   "/cubind.v1.Cubind/Show",
+    "/cubind.v1.Cubind/Remove",  "/cubind.v1.Cubind/Export", "/cubind.v1.Cubind/Import"};
 
 // Sends one empty message.
 grpc::StatusCode Call(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
@@ -40,9 +42,11 @@ grpc::StatusCode Call(const std::shared_ptr<grpc::Channel>& channel, const std::
     stream->WriteLast(message, {}, &queue);
     step();
     grpc::ByteBuffer answer;
-    stream->Read(&answer, &queue);
-    // A watch never ends by itself.
-    if (step() && method.ends_with("/Watch")) context.TryCancel();
+    // The status comes only once every message has been read.
+    for (stream->Read(&answer, &queue); step(); stream->Read(&answer, &queue)) {
+      // A watch never ends by itself.
+      if (method.ends_with("/Watch")) context.TryCancel();
+    }
   }
   grpc::Status status;
   stream->Finish(&status, &queue);
@@ -191,6 +195,7 @@ TEST_F(Security, TokensChangeWithoutARestartHoweverTheFileIsSaved) {
            {"\xef\xbb\xbfone\r\n", "one"},
            {"# for the tests\r\n\r\n  first \r\n\ttwo", "two"},
            {"\xff\xfes\0i\0x\0\r\0\n\0"s, "six"},
+           {"\xfe\xff\0#\x20\xac\0\n\0n\0e\0w"s, "new"},
            {"caf\xc3\xa9\nten\n", "ten"}}) {
     folder_.Write("tokens", text);
     EXPECT_EQ(Try(ClientOf(daemon, token)), absl::StatusCode::kOk) << token;
@@ -207,6 +212,14 @@ TEST_F(Security, TokensChangeWithoutARestartHoweverTheFileIsSaved) {
   Connection last(ClientOf(daemon, "ten"));
   EXPECT_TRUE(Eventually([&] { return absl::IsUnauthenticated(last.GetStats().status()); }));
   EXPECT_EQ(Try(ClientOf(daemon)), absl::StatusCode::kUnauthenticated);
+}
+
+TEST_F(Security, WithoutServerCaTheClientTrustsSslCertFile) {
+  const TestDaemon daemon(Tls({}));
+  const Words stats = {CubindProgram(), "stats", "--server", daemon.network_address()};
+  EXPECT_EQ(Execute({stats, {{"SSL_CERT_FILE", authority_.cert()}}}).code, 0);
+  EXPECT_EQ(Execute({stats, {{"SSL_CERT_FILE", Authority().cert()}}}).code, 3);
+  EXPECT_THAT(Execute({stats, {{"SSL_CERT_FILE", tokens_}}}).err, HasSubstr("SSL_CERT_FILE"));
 }
 
 TEST_F(Security, CertificatesChangeWithoutARestartOrAGap) {
@@ -230,6 +243,24 @@ TEST_F(Security, CertificatesChangeWithoutARestartOrAGap) {
   Settings old_client = before;
   old_client.server_ca = next.cert();
   EXPECT_EQ(Try(old_client), absl::StatusCode::kUnavailable);
+}
+
+TEST_F(Security, HandshakesGoOnWhileTheCertificatesKeepChanging) {
+  TestDaemon daemon(Tls({}));
+  const Settings settings = ClientOf(daemon, "", authority_.Issue());
+  const std::string chain = Contents(server_.cert);
+  std::vector<std::jthread> clients(4);
+  for (std::jthread& client : clients) {
+    client = std::jthread([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) ASSERT_EQ(Try(settings), absl::StatusCode::kOk);
+    });
+  }
+  for (int i = 0; i < Times(20, 2000); ++i) {
+    ASSERT_TRUE(
+        WriteFile(server_.cert, i % 2 == 0 ? chain + Contents(authority_.cert()) : chain).ok());
+    ASSERT_EQ(Try(settings), absl::StatusCode::kOk);
+  }
+  EXPECT_THAT(daemon.process().err(), HasSubstr("reloaded the TLS certificates"));
 }
 
 TEST_F(Security, ServeRefusesWrongFlagsByNameAndShowsNoSecret) {

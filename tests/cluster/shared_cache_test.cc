@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <csignal>
 #include <future>
@@ -101,30 +103,34 @@ TEST_F(SharedCache, ThreeReplicasAnd48ClientsCompileTenKernelsOnceEach) {
     expected.push_back(Directly(File(folder_.Write(absl::StrCat(i, ".cu"), text))).cubin);
   }
 
-  // Each client asks for all ten, in one of five orders.
-  std::list<Process> clients;
-  for (int client = 0; client < kClients; ++client) {
-    const char* script = R"(for i in 0 1 2 3 4 5 6 7 8 9; do
-        k=$(((i + $1 % 5) % 10)); "$0" compile $k.cu --arch sm_90 -o $1-$k.cubin || exit; done)";
-    clients.emplace_back(Command{{"sh", "-c", script, CubindProgram(), absl::StrCat(client)},
-                                 {{"CUBIND_SERVER", absl::StrJoin(addresses, ",")}},
-                                 folder_.path()});
-  }
-  for (Process& client : clients) ASSERT_EQ(client.Wait().code, 0) << client.err();
+  // Each client asks for all ten, in one of five orders. They stand for other machines, so they
+  // must not take the cores from Valkey, which the replicas would then give up as slow. The kernel
+  // shares the cores out by session first, hence one shell for all.
+  const char* script = R"(
+    ask() {
+      for i in 0 1 2 3 4 5 6 7 8 9; do
+        k=$(((i + $1 % 5) % 10))
+        "$0" compile $k.cu --arch sm_90 -o $1-$k.cubin || return
+      done
+    }
+    for client in $(seq 0 $(($1 - 1))); do ask $client & all="$all $!"; done
+    for each in $all; do wait $each || exit; done)";
+  const Finished clients =
+      Execute({{"nice", "-n", "10", "sh", "-c", script, CubindProgram(), absl::StrCat(kClients)},
+               {{"CUBIND_SERVER", absl::StrJoin(addresses, ",")}},
+               folder_.path()});
+  ASSERT_EQ(clients.code, 0) << clients.err;
   for (int i = 0; i < kClients * kKernels; ++i) {
     const std::string name = absl::StrCat(i / kKernels, "-", i % kKernels, ".cubin");
     ASSERT_TRUE(Contents(folder_ / name) == expected[i % kKernels]) << name;
   }
   uint64_t compiles = 0;
-  // On a machine that is overloaded enough, a replica finds Valkey too slow to use.
-  uint64_t alone = 0;
   for (TestDaemon* replica : three) {
-    if (absl::StrContains(replica->process().err(), "going on without it")) ++alone;
+    EXPECT_THAT(replica->process().err(), Not(HasSubstr("going on without it")));
     compiles += replica->stats().compiles();
     EXPECT_GT(replica->stats().hits(), kClients);
   }
-  EXPECT_LE(compiles, kKernels * (1 + alone));
-  if (alone > 0) GTEST_SKIP() << "this machine is too busy for Valkey to answer in time";
+  EXPECT_EQ(compiles, kKernels);
 
   TestDaemon& fresh = AddReplica();
   for (int i = 0; i < kKernels; ++i) {
@@ -136,6 +142,21 @@ TEST_F(SharedCache, ThreeReplicasAnd48ClientsCompileTenKernelsOnceEach) {
   }
   EXPECT_EQ(fresh.stats().compiles(), 0);
   EXPECT_EQ(Metric(fresh, "cubind_hits_total{tier=\"shared\"}"), kKernels);
+}
+
+TEST_F(SharedCache, AClusterOfOneShardServesResultsAndLeases) {
+  // The bus would otherwise take the port that is 10000 higher.
+  const TestValkey cluster(
+      {"--cluster-enabled", "yes", "--cluster-port", absl::StrCat(FreePort())});
+  cluster.Run({"CLUSTER", "ADDSLOTSRANGE", "0", "16383"});
+  ASSERT_TRUE(Eventually([&] {
+    return absl::StrContains(cluster.Run({"CLUSTER", "INFO"}).text, "cluster_state:ok");
+  }));
+  TestDaemon& one = AddReplica({}, cluster.url());
+  TestDaemon& other = AddReplica({}, cluster.url());
+  ExpectSharing(one, other);
+  EXPECT_TRUE(Eventually([&] { return cluster.ForEachKey("cubind:1:version:*") == 1; }));
+  EXPECT_THAT(one.process().err(), Not(HasSubstr("refused a call")));
 }
 
 TEST_F(SharedCache, KillingTheLeaseHolderAndThenValkeyFailsNoRequest) {
@@ -208,7 +229,7 @@ TEST_F(SharedCache, AQueuedJobTakesWhatAnotherReplicaBuiltMeanwhile) {
   TestDaemon& busy = AddReplica();
   TestDaemon& idle = AddReplica();
   FrozenWorker frozen(busy);
-  std::future<v1::Result> ahead = AskLater(busy.address(), NewKernel());
+  [[maybe_unused]] const std::future<v1::Result> ahead = AskLater(busy.address(), NewKernel());
   ASSERT_TRUE(Eventually([&] { return HasLease(); }));
   const BuildSpec spec = NewKernel();
   std::future<v1::Result> queued = AskLater(busy.address(), spec);
@@ -287,6 +308,32 @@ TEST_F(SharedCache, ALocalHitMakesNoCallToValkey) {
   EXPECT_THAT(valkey_.Run({"INFO", "commandstats"}).text, Not(HasSubstr("cmdstat_get")));
   Ask(replica, NewKernel());
   EXPECT_THAT(valkey_.Run({"INFO", "commandstats"}).text, HasSubstr("cmdstat_get"));
+}
+
+TEST_F(SharedCache, NoHitWaitsForTheLockThatWritersAndEvictionHold) {
+  TestDaemon& replica = AddReplica();
+  const BuildSpec local = NewKernel();
+  const BuildSpec shared = NewKernel();
+  Ask(replica, local);
+  Ask(AddReplica(), shared);
+  // A large source is stored as a file. With a pipe in its place, the writer keeps the lock.
+  const SourceSpec large = Text("//" + std::string(size_t{2} << 20, 'x') + "\n" + kSaxpy);
+  const std::string files = replica.cache_folder() + "/db/large";
+  const std::string path = files + "/b" + large.text.digest().Hex();
+  ASSERT_TRUE(MakePrivateFolder(files).ok());
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  std::future<v1::Result> writer = AskLater(replica.address(), For(large));
+  {
+    const UniqueFd pipe(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    unlink(path.c_str());
+    EXPECT_EQ(Ask(replica, local).origin(), v1::ORIGIN_CACHE);
+    EXPECT_EQ(Ask(replica, shared).origin(), v1::ORIGIN_SHARED_CACHE);
+    EXPECT_EQ(replica.stats().entries(), 1);
+    ASSERT_TRUE(ReadFile(PathOfDescriptor(pipe.get())).ok());
+  }
+  EXPECT_TRUE(writer.get().succeeded());
+  EXPECT_TRUE(Eventually([&] { return replica.stats().entries() == 3; }));
+  EXPECT_EQ(Ask(replica, shared).origin(), v1::ORIGIN_CACHE);
 }
 
 TEST_F(SharedCache, ReplicasGoOnAloneAndComeBack) {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "cache/shared_results.h"
-#include "cache/valkey_store.h"
+#include "cache/tier.h"
+#include "cache/valkey/valkey_store.h"
 #include "tests/cache/store_suite.h"
 #include "tests/cluster/peers.h"
 
@@ -48,15 +48,21 @@ TEST(ValkeyClient, ReplacesAConnectionThatTheServerClosed) {
 
 class SharedResultsTest : public ::testing::Test {
  protected:
-  void Put(SharedResults& results, const Digest& key) const {
-    SharedResults::Result result{.outputs = {code_}};
-    result.entry.add_outputs()->set_digest(code_.digest().bytes());
-    result.recipe.mutable_client_files()->add_files()->set_path("a.h");
-    ASSERT_TRUE(results.PutResult(task_, key, result).ok());
+  void Put(Tier& results, const Digest& key) const {
+    records::Entry entry;
+    entry.add_outputs()->set_digest(code_.digest().bytes());
+    records::Recipe recipe;
+    recipe.mutable_client_files()->add_files()->set_path("a.h");
+    ASSERT_TRUE(results.PutResult(task_, key, recipe, {code_}, entry));
+  }
+
+  static std::optional<Blob> GetCode(Tier& results, const Digest& key) {
+    const std::optional<records::Entry> entry = results.GetEntry(key);
+    return entry ? results.GetBlob(entry->outputs(0).digest()) : std::nullopt;
   }
 
   ValkeyFixture valkey_;
-  SharedResults results_{valkey_.store(), "secret"};
+  Tier results_{valkey_.store(), Seal::Signature("secret"), {}};
   const Blob code_{std::string(1 << 20, 'c') + "ode"};
   const Digest task_ = Digest::Of("task");
   const Digest key_ = Digest::Of("result");
@@ -64,7 +70,7 @@ class SharedResultsTest : public ::testing::Test {
 
 TEST_F(SharedResultsTest, KeepsAResultInSmallPiecesThatExpire) {
   Put(results_, key_);
-  EXPECT_TRUE(results_.GetResult(key_).value().outputs.at(0).data() == code_.data());
+  EXPECT_TRUE(GetCode(results_, key_).value().data() == code_.data());
   EXPECT_EQ(results_.GetShapes(task_).size(), 1);
   EXPECT_GT(valkey_.server.ForEachKey(
                 "*", "assert(redis.call('TTL', key) > 0 and redis.call('STRLEN', key) < 600000)"),
@@ -73,13 +79,13 @@ TEST_F(SharedResultsTest, KeepsAResultInSmallPiecesThatExpire) {
 
 TEST_F(SharedResultsTest, TakesNothingThatWasWrittenWithoutTheSecret) {
   for (const char* other : {"", "guess"}) {
-    SharedResults forger(valkey_.store(), other);
+    Tier forger(valkey_.store(), Seal::Signature(other), {});
     Put(forger, key_);
-    ASSERT_TRUE(forger.GetResult(key_));
-    EXPECT_FALSE(results_.GetResult(key_));
+    ASSERT_TRUE(GetCode(forger, key_));
+    EXPECT_FALSE(GetCode(results_, key_));
     EXPECT_TRUE(results_.GetShapes(task_).empty());
   }
-  EXPECT_EQ(results_.rejected_records(), 4);
+  EXPECT_EQ(results_.damaged_records(), 4);
 }
 
 TEST_F(SharedResultsTest, TakesNoRecordThatWasMovedToAnotherKey) {
@@ -87,9 +93,9 @@ TEST_F(SharedResultsTest, TakesNoRecordThatWasMovedToAnotherKey) {
   const Digest other = Digest::Of("other");
   valkey_.server.Run({"COPY", ValkeyKey("e", key_), ValkeyKey("e", other)});
   valkey_.server.Run({"COPY", ValkeyKey("l", task_), ValkeyKey("l", other)});
-  EXPECT_FALSE(results_.GetResult(other));
+  EXPECT_FALSE(GetCode(results_, other));
   EXPECT_TRUE(results_.GetShapes(other).empty());
-  EXPECT_EQ(results_.rejected_records(), 2);
+  EXPECT_EQ(results_.damaged_records(), 2);
 }
 
 TEST_F(SharedResultsTest, TakesNoDamagedRecordAndIsMendedByTheNextPut) {
@@ -99,11 +105,11 @@ TEST_F(SharedResultsTest, TakesNoDamagedRecordAndIsMendedByTheNextPut) {
           "redis.call('SET', key, '.')", "redis.call('SETRANGE', key, 3000000, 'x')",
           "redis.call('DEL', key) redis.call('LPUSH', key, 'x')"}) {
       Put(results_, key_);
-      ASSERT_TRUE(results_.GetResult(key_));
+      ASSERT_TRUE(GetCode(results_, key_));
       ASSERT_GT(valkey_.server.ForEachKey(pattern, damage), 0);
-      const uint64_t rejected = results_.rejected_records();
-      EXPECT_FALSE(results_.GetResult(key_)) << pattern << " " << damage;
-      EXPECT_EQ(results_.rejected_records(), rejected + 1);
+      const uint64_t rejected = results_.damaged_records();
+      EXPECT_FALSE(GetCode(results_, key_)) << pattern << " " << damage;
+      EXPECT_EQ(results_.damaged_records(), rejected + 1);
     }
   }
   EXPECT_TRUE(valkey_.client.health().ok());

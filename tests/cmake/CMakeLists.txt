@@ -6,7 +6,8 @@ foreach(suite
     matrix_test.MatrixTest
     package_test.InstalledPackageTest
     package_test.SubprojectTest
-    packaging_test.PackagingTest)
+    packaging_test.PackagingTest
+    shipping_test.ShippingTest)
   add_test(NAME ${suite} COMMAND Python3::Interpreter -B -m unittest -v ${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${suite} PROPERTIES

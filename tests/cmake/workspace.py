@@ -34,6 +34,8 @@ class Workspace(unittest.TestCase):
         cls.folder.mkdir()
         cls.environment = {k: v for k, v in os.environ.items() if not k.startswith("CUBIND_")}
         cls.environment["CUBIND_CACHE_DIR"] = str(scratch / "cache")
+        # Otherwise a daemon that cannot start would go unnoticed.
+        cls.environment["CUBIND_IN_PROCESS"] = "never"
         cls.addClassCleanup(cls.attempt, BUILD / "bin/cubind", "stop")
 
     @classmethod

@@ -16,13 +16,26 @@ endforeach()
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 set(CUBIND_TEST_PYTHON_PACKAGES "" CACHE PATH "A folder with NVIDIA's cuda-bindings, for the tests")
 
-cubind_add_test(dropin_test dropin_test.cc frames_test.cc
-                LIBRARIES cubind_dropin cubind_toolchain_layout)
+cubind_add_test(dropin_test dropin_test.cc frames_test.cc guest_test.cc
+                LIBRARIES cubind_dropin)
 add_dependencies(dropin_test dropin_conformance dropin_linked_plugin)
-set_property(SOURCE dropin_test.cc PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE dropin_test.cc guest_test.cc PROPERTY COMPILE_DEFINITIONS
   CUBIND_CONFORMANCE="$<TARGET_FILE:dropin_conformance>"
   CUBIND_CUDA_BINDINGS_PROGRAM="${CMAKE_CURRENT_SOURCE_DIR}/cuda_bindings_program.py"
   CUBIND_LINKED_PLUGIN="$<TARGET_FILE:dropin_linked_plugin>"
   CUBIND_PYTHON="${Python3_EXECUTABLE}"
   CUBIND_PYTHON_PACKAGES="${CUBIND_TEST_PYTHON_PACKAGES}"
   CUBIND_SHIM="$<TARGET_FILE:cubind_dropin_shim>")
+
+set(CUBIND_TEST_TRITONS "" CACHE STRING "Folders that each hold a version of Triton, for the tests")
+function(cubind_add_triton_test name suite triton)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v triton_test.${suite}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "CUBIND_TEST_PROGRAM=$<TARGET_FILE:cubind-cli>;CUBIND_TEST_TRITON=${triton}")
+endfunction()
+cubind_add_triton_test(triton_test.PythonTest PythonTest "")
+foreach(triton IN LISTS CUBIND_TEST_TRITONS)
+  cmake_path(GET triton FILENAME name)
+  cubind_add_triton_test(triton_test.${name} TritonTest ${triton})
+endforeach()

@@ -17,6 +17,7 @@
 // clang-format on
 
 struct CompilerApi {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is the name of a member.
 #define CUBIND_DECLARE(name) decltype(&::name) name = nullptr;
   CUBIND_COMPILER_FUNCTIONS(CUBIND_DECLARE)
 #undef CUBIND_DECLARE

@@ -17,6 +17,7 @@ std::string DescribeCompile(const CompilerApi& api, const std::string& source,
 
 // Both write files into the working directory.
 void ExerciseNvrtc(const CompilerApi& api);
+void FindHeadersByFailing(const CompilerApi& api);
 void ExerciseNvJitLink(const CompilerApi& api);
 
 }  // namespace conformance

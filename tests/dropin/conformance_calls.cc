@@ -1,3 +1,4 @@
+#include <bit>
 #include <filesystem>
 #include <fstream>
 #include <functional>
@@ -21,6 +22,14 @@ void Print(const std::string& what, const std::string& outcome) {
 void Print(const std::string& what, int status) { Print(what, std::to_string(status)); }
 
 void Write(const std::string& path, const std::string& text) { std::ofstream(path) << text; }
+
+// 12.0 crashes on some misuse, and puts its process id into the code of an empty source.
+bool IsEarlyRelease(const CompilerApi& api) {
+  int major = 0;
+  int minor = 0;
+  api.nvrtcVersion(&major, &minor);
+  return major == 12 && minor < 4;
+}
 
 // What a pair of getters gives. The last byte of `bytes` shows a write past the end.
 struct Output {
@@ -96,6 +105,7 @@ void ExerciseOptions(const CompilerApi& api) {
                                                      {kArch, "-dlto"},
                                                      {kArch, "-rdc=true", "--use_fast_math"},
                                                      {kArch, "-lineinfo"},
+                                                     {kArch, "-maxrregcount=8"},
                                                      {"-arch=80"},
                                                      {"-arch=SM_80"},
                                                      {"-arch= sm_80"},
@@ -120,7 +130,9 @@ void ExerciseSources(const CompilerApi& api) {
     Print("a warning", DescribeCompile(api, warns, {kArch}, name));
   }
   Print("an error", DescribeCompile(api, "__global__ void k() { oops; }", {kArch}));
-  Print("an empty source", DescribeCompile(api, "", {kArch}));
+  Print("an error of ptxas",
+        DescribeCompile(api, "__global__ void k() { asm(\"oops;\"); }", {kArch}));
+  if (!IsEarlyRelease(api)) Print("an empty source", DescribeCompile(api, "", {kArch}));
   Print("a byte-order mark", DescribeCompile(api, std::string("\xef\xbb\xbf") + kKernel, {kArch}));
   Print("no toolkit path", DescribeCompile(api, "#include <cuda/std/cstdint>", {kArch}));
 
@@ -133,6 +145,11 @@ void ExerciseSources(const CompilerApi& api) {
   }
   Write("value.h", "#define VALUE 5");
   Print("a nearer header", DescribeCompile(api, includer, {kArch, "-Iinclude"}));
+  std::filesystem::current_path("include");
+  Print("a header behind /proc/self",
+        DescribeCompile(api, std::string("#include \"/proc/self/cwd/value.h\"\n") + kValueKernel,
+                        {kArch}));
+  std::filesystem::current_path("..");
   const Program in_memory(api, includer, "kernel.cu", {"#define VALUE 6"}, {"value.h"});
   Print("a header in memory", in_memory.CompileAndDescribe({kArch}));
 
@@ -154,7 +171,12 @@ void ExerciseNames(const CompilerApi& api) {
     Print(expression, program.Lowered(expression));
   }
   Print("add a name too late", api.nvrtcAddNameExpression(program.handle, "k<char>"));
-  Print("no expression", program.Lowered(nullptr));
+  if (!IsEarlyRelease(api)) Print("no expression", program.Lowered(nullptr));
+
+  const Program failing(api, "template <class T> __global__ void k(T*) {}");
+  api.nvrtcAddNameExpression(failing.handle, "k<oops>");
+  Print("a name that does not compile", failing.CompileAndDescribe({kArch}));
+  Print("its lowered name", failing.Lowered("k<oops>"));
 }
 
 void ExerciseMisuse(const CompilerApi& api) {
@@ -248,6 +270,19 @@ void ExerciseNvrtc(const CompilerApi& api) {
   ExerciseMisuse(api);
 }
 
+// As jitify2 does: each failure names a header, which the next attempt has in memory.
+void FindHeadersByFailing(const CompilerApi& api) {
+  const std::string source = std::string("#include <first.h>\n") + kValueKernel;
+  const std::string name = std::filesystem::current_path() / "kernel.cu";
+  const Options names = {"first.h", "second.h"};
+  const Options texts = {"#include \"second.h\"", "#define VALUE 1"};
+  for (const int known : {0, 1, 2}) {
+    const Program program(api, source, name.c_str(), {texts.begin(), texts.begin() + known},
+                          {names.begin(), names.begin() + known});
+    Print("attempt", program.CompileAndDescribe({kArch}));
+  }
+}
+
 void ExerciseNvJitLink(const CompilerApi& api) {
   const Input ir_caller = Build(api, kCaller, NVJITLINK_INPUT_LTOIR);
   const Input ir_callee = Build(api, kCallee, NVJITLINK_INPUT_LTOIR);
@@ -257,6 +292,8 @@ void ExerciseNvJitLink(const CompilerApi& api) {
   const Input ptx = Build(api, kKernel, NVJITLINK_INPUT_PTX);
   Input bad_ptx = ptx;
   bad_ptx.data.replace(bad_ptx.data.find("ret;"), 3, "oops");
+  // NVJITLINK_INPUT_ANY, which older headers lack.
+  const auto any_input = std::bit_cast<nvJitLinkInputType>(10);
 
   Link(api, "LTO", {kArch, "-lto"}, {ir_caller, ir_callee});
   Link(api, "LTO to PTX", {kArch, "-lto", "-ptx"}, {ir_caller, ir_callee});
@@ -267,7 +304,7 @@ void ExerciseNvJitLink(const CompilerApi& api) {
   Link(api, "two PTX", {kArch}, {ptx_caller, ptx_callee});
   Link(api, "PTX and a cubin", {kArch}, {ptx_caller, cubin_callee});
   Link(api, "files", {kArch},
-       {{ptx.type, ptx_caller.data, true}, {NVJITLINK_INPUT_ANY, cubin_callee.data, true}});
+       {{ptx.type, ptx_caller.data, true}, {any_input, cubin_callee.data, true}});
   Link(api, "a link that talks", {kArch, "-verbose"}, {cubin_callee});
 
   Link(api, "bad PTX", {kArch}, {ptx_callee, bad_ptx});
@@ -283,6 +320,7 @@ void ExerciseNvJitLink(const CompilerApi& api) {
   size_t size = 0;
   Link(api, "PTX of a link to a cubin", {kArch}, {ptx},
        [&](nvJitLinkHandle link) { return api.nvJitLinkGetLinkedPtxSize(link, &size); });
+  if (IsEarlyRelease(api)) return;
   Link(api, "a missing file", {kArch}, {ptx},
        [&](nvJitLinkHandle link) { return api.nvJitLinkAddFile(link, ptx.type, "missing"); });
 }

@@ -4,6 +4,7 @@
 // the linked plug-in. The scenario runs once for each.
 
 #include <dlfcn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -28,6 +30,12 @@ void* Open(const std::string& path) {
   std::exit(1);
 }
 
+// The nvJitLink of 12.0 has only versioned names.
+void* Find(void* library, const std::string& name) {
+  void* function = dlsym(library, name.c_str());
+  return function != nullptr ? function : dlsym(library, ("__" + name + "_12_0").c_str());
+}
+
 CompilerApi Load(const std::string& libraries) {
   CompilerApi api;
   const size_t comma = libraries.find(',');
@@ -39,7 +47,7 @@ CompilerApi Load(const std::string& libraries) {
   void* linker = Open(libraries.substr(comma + 1));
 #define CUBIND_FIND(name)                          \
   api.name = reinterpret_cast<decltype(api.name)>( \
-      dlsym(std::string(#name).starts_with("nvrtc") ? nvrtc : linker, #name));
+      Find(std::string(#name).starts_with("nvrtc") ? nvrtc : linker, #name));
   CUBIND_COMPILER_FUNCTIONS(CUBIND_FIND)
   CUBIND_FIND(nvrtcGetPCHCreateStatus)
   CUBIND_FIND(nvrtcSetFlowCallback)
@@ -121,6 +129,31 @@ void Replaced(const CompilerApi& api) {
   std::cout << Kernel(api, 1);
 }
 
+// With no descriptor to be had, as in a sandbox, nothing more can be opened.
+void WithoutFiles(const CompilerApi& api) {
+  std::cout << Kernel(api, 1);
+  const rlimit streams_alone{3, 3};
+  setrlimit(RLIMIT_NOFILE, &streams_alone);
+  std::cout << Kernel(api, 2);
+}
+
+// As cuDF, CuPy and cuda.core ask for it. Only the library's own messages would tell.
+void AutomaticPch(const CompilerApi& api) {
+  if (api.nvrtcGetPCHCreateStatus == nullptr) return;
+  std::ofstream("value.h") << "constexpr int kValue = 3;";
+  const char* source = "#include \"value.h\"\n__global__ void k(int* x) { *x = kValue; }";
+  for (const Options& options : std::vector<Options>{
+           {"-arch=sm_80", "--pch", "--pch-messages=false"},
+           {"-pch", "-arch=sm_80", "-pch-dir=.", "-pch-verbose=false", "-pch-messages=false"},
+           {"-arch=sm_80", "--pch", "--pch-dir=missing"},
+           {"-arch=sm_80", "--pch", "--pch-messages=never"}}) {
+    std::cout << DescribeCompile(api, source, options) << '\n';
+  }
+  std::filesystem::remove("own.pch");
+  std::cout << DescribeCompile(api, source, {"-arch=sm_80", "--create-pch=own.pch"})
+            << std::filesystem::exists("own.pch") << '\n';
+}
+
 void Loader(const CompilerApi& /*unused*/) {
   for (const char* name : {"nvrtcCreateProgram", "nvJitLinkCreate", "nvrtcNonsense", "malloc"}) {
     for (void* scope : {static_cast<void*>(RTLD_DEFAULT), RTLD_NEXT, dlopen(nullptr, RTLD_NOW)}) {
@@ -138,12 +171,14 @@ int Main(int argc, char** argv) {
       {"nvrtc", ExerciseNvrtc},
       {"nvjitlink", ExerciseNvJitLink},
       {"one", [](const CompilerApi& api) { std::cout << Kernel(api, 1); }},
-      {"driver", [](const CompilerApi&) { std::cout << dlsym(RTLD_DEFAULT, "cuInit"); }},
       {"threads", Threads},
       {"fork", Fork},
       {"name-in-code", NameInCode},
       {"name-beside-code", NameBesideCode},
       {"replaced", Replaced},
+      {"without-files", WithoutFiles},
+      {"pch", AutomaticPch},
+      {"find-headers", FindHeadersByFailing},
       {"loader", Loader}};
   if (argc < 3 || !scenarios.contains(argv[1])) return 2;
   std::vector<CompilerApi> apis;

@@ -1,5 +1,3 @@
-// The oracle is the same program, run without `cubind run`.
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -8,12 +6,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "base/cache_folder.h"
-#include "base/environment.h"
-#include "base/library_identity.h"
-#include "server/toolchain_layout.h"
-#include "tests/support/daemon.h"
+#include "base/cuda/library_identity.h"
+#include "tests/dropin/fixture.h"
 
 namespace cubind::test {
 namespace {
@@ -24,80 +18,6 @@ using testing::EndsWith;
 using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
-
-ToolchainLayout LayoutOf(const std::string& toolkit) { return FindToolchains(toolkit)->front(); }
-
-std::string LibrariesOf(const ToolchainLayout& layout) {
-  return layout.nvrtc + "," + layout.nvjitlink;
-}
-
-Words Scenario(const std::string& name, Words libraries = {LibrariesOf(LayoutOf(Toolkit()))}) {
-  libraries.insert(libraries.begin(), {CUBIND_CONFORMANCE, name});
-  return libraries;
-}
-
-std::string Quoted(const Words& words) { return "'" + absl::StrJoin(words, "' '") + "'"; }
-
-Words Join(Words first, const Words& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-// The helpers whose environment names `cache_folder`.
-std::vector<pid_t> HelpersOf(const std::string& cache_folder) {
-  std::vector<pid_t> helpers;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    const auto read = [&](const char* file) { return ReadFile(entry.path() / file).value_or(""); };
-    if (absl::StartsWith(read("comm"), "cubind-run-help") &&
-        absl::StrContains(read("environ"), cache_folder)) {
-      helpers.push_back(std::stoi(entry.path().filename()));
-    }
-  }
-  return helpers;
-}
-
-class DropIn : public testing::Test {
- protected:
-  // NVRTC opens libnvrtc-builtins by name, and the loader knows no toolkit that is made of wheels.
-  static void SetUpTestSuite() {
-    const std::string earlier = Environment("LD_LIBRARY_PATH");
-    const std::string folders =
-        absl::StrCat(FolderOf(LayoutOf(Toolkit()).nvrtc), earlier.empty() ? "" : ":", earlier);
-    setenv("LD_LIBRARY_PATH", folders.c_str(), 1);
-  }
-
-  Command Run(const Words& program, const Words& flags = {"--summary"}) const {
-    return daemon_.Client(Join(Join({"run"}, flags), Join({"--"}, program)), folder_.path());
-  }
-
-  // On a busy machine, a daemon that is slow to start would be taken for one that hangs.
-  void StartDaemon() const { ASSERT_EQ(Execute(daemon_.Client({"stats"})).code, 0); }
-
-  // Expects `served` to print what `program` does by itself. Returns its standard error.
-  std::string ExpectSame(const Words& program, const Command& served) const {
-    Command plain{program, served.environment, served.folder};
-    plain.environment.erase("VICTIM");
-    const Finished expected = Execute(plain);
-    EXPECT_EQ(expected.code, 0) << expected;
-    EXPECT_NE(expected.out, "");
-    StartDaemon();
-    const Finished got = Execute(served);
-    EXPECT_EQ(got.code, 0) << got;
-    EXPECT_EQ(got.out, expected.out);
-    return got.err;
-  }
-  std::string ExpectSame(const Words& program) const { return ExpectSame(program, Run(program)); }
-
-  // Once as misses, and once as hits.
-  void ExpectConformance(const std::string& scenario, const Words& libraries) const {
-    const Words program = Scenario(scenario, libraries);
-    EXPECT_THAT(ExpectSame(program), Not(HasSubstr(" 0 compiles")));
-    EXPECT_THAT(ExpectSame(program), ContainsRegex("[1-9][0-9] hits, 0 compiles, 0 links"));
-  }
-
-  TempFolder folder_;
-  OwnDaemon daemon_;
-};
 
 TEST_F(DropIn, NvrtcFoundWithDlsymConforms) {
   ExpectConformance("nvrtc", {LibrariesOf(LayoutOf(Toolkit()))});
@@ -121,6 +41,20 @@ TEST_F(DropIn, TwoVersionsOfCudaInOneProcessEachGetTheirOwnCode) {
 
 TEST_F(DropIn, DlsymAndDlerrorAnswerAsBefore) {
   EXPECT_THAT(ExpectSame(Scenario("loader")), HasSubstr("caught nothing"));
+}
+
+TEST_F(DropIn, AutomaticPrecompiledHeadersAreServedAndNamedOnesPassedThrough) {
+  if (Execute({Scenario("pch"), {}, folder_.path()}).out.empty()) GTEST_SKIP() << "it has none";
+  EXPECT_THAT(ExpectSame(Scenario("pch")), HasSubstr("1 hit, 1 compile, 0 links, 3 passed"));
+}
+
+TEST_F(DropIn, ErrorsInTheCodeAreServedLikeResults) {
+  const Words program = Scenario("find-headers");
+  EXPECT_THAT(ExpectSame(program), HasSubstr("0 hits, 3 compiles, 0 links, 0 passed"));
+  EXPECT_THAT(ExpectSame(program), HasSubstr("3 hits, 0 compiles, 0 links, 0 passed"));
+  EXPECT_THAT(ExpectSame(program, Run(program, {"--verify"})), HasSubstr("3 verified, 0 diff"));
+  folder_.Write("second.h", "#define VALUE oops");
+  EXPECT_THAT(ExpectSame(program), HasSubstr("1 compile, 0 links, 0 passed"));
 }
 
 TEST_F(DropIn, ThreadsCompileEachKernelOnce) {
@@ -302,12 +236,6 @@ TEST_F(DropIn, AProgramThatNeverCompilesStartsNoDaemon) {
   EXPECT_FALSE(std::filesystem::exists(daemon_.cache_folder()));
 }
 
-TEST_F(DropIn, TheDaemonStartsOnceTheProgramLooksForTheDriver) {
-  const Process run(Run({"sh", "-c", Quoted(Scenario("driver")) + "; exec sleep 600"}, {}));
-  EXPECT_TRUE(
-      Eventually([&] { return std::filesystem::exists(PrivateSocketOf(daemon_.cache_folder())); }));
-}
-
 TEST_F(DropIn, AnInstallationWithASpaceInItsPathWorksAlsoAfterAnUpgrade) {
   const std::filesystem::path built = std::filesystem::path(CubindProgram()).parent_path() / "..";
   const std::filesystem::path installed = folder_ / "my tools";
@@ -356,12 +284,6 @@ TEST_F(DropIn, ItWorksAsAContainersFirstProcessWithAReadOnlyHome) {
                         {"CUBIND_TOOLCHAIN", Toolkit()}};
   std::filesystem::create_directory(folder_ / "home");
   EXPECT_THAT(ExpectSame(program, served), HasSubstr("3 hits, 1 compile, 0 links, 0 passed"));
-}
-
-TEST_F(DropIn, TheShimNeedsLibcAloneAndExportsNoCxxRuntime) {
-  const Finished listed = Execute({{"readelf", "--wide", "--dynamic", "--dyn-syms", CUBIND_SHIM}});
-  EXPECT_THAT(listed.out, AllOf(HasSubstr("[libc.so.6]"), Not(HasSubstr(" _Z")),
-                                Not(ContainsRegex("Shared library: \\[lib([^c]|c[^.])"))));
 }
 
 }  // namespace

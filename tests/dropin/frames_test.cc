@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "client/dropin/helper/same_code.h"
 #include "tests/support/direct.h"
 
@@ -62,8 +62,8 @@ TEST(Frames, ASilentAbsurdOrVanishedPeerIsAFailure) {
   EXPECT_FALSE(SendFrame(near.get(), "frame", kPatienceMs));
 }
 
-TEST(SameCode, SeesInstructionsAndDataButNotPaths) {
-  const auto compile = [](const std::string& name, const std::string& change) {
+void ExpectSameCodeSeesAllButPaths(const std::string& target) {
+  const auto compile = [&](const std::string& name, const std::string& change) {
     return test::CompileDirectly({name,
                                   R"(
         namespace { __device__ int table[2] = {3, 4 + DATA}; }
@@ -73,8 +73,8 @@ TEST(SameCode, SeesInstructionsAndDataButNotPaths) {
           printf(TEXT ? "yes" : "not");
           *x = table[*x]++ * weights[x[1]] + 100 + CODE;
         })",
-                                  {"-arch=sm_80", "-w", "-DDATA=0", "-DCONSTANT=0", "-DTEXT=0",
-                                   "-DCODE=0", "-U" + change, "-D" + change + "=1"}});
+                                  {target, "-w", "-DDATA=0", "-DCONSTANT=0", "-DTEXT=0", "-DCODE=0",
+                                   "-U" + change, "-D" + change + "=1"}});
   };
   const test::DirectResult first = compile("/one/k.cu", "NOTHING");
   const test::DirectResult moved = compile("/another/folder/k.cu", "NOTHING");
@@ -91,6 +91,16 @@ TEST(SameCode, SeesInstructionsAndDataButNotPaths) {
   EXPECT_FALSE(SameCode(first.cubin, first.ptx));
   EXPECT_FALSE(SameCode(first.cubin, ""));
   EXPECT_FALSE(SameCode(first.cubin, first.cubin.substr(0, first.cubin.size() / 2)));
+}
+
+TEST(SameCode, SeesInstructionsAndDataButNotPaths) { ExpectSameCodeSeesAllButPaths("-arch=sm_80"); }
+
+TEST(SameCode, DoesSoFromSm100OnToo) {
+  if (!test::CompileDirectly({"k.cu", "", {"-arch=sm_100"}}).succeeded) {
+    GTEST_SKIP() << "this NVRTC has no sm_100";
+  }
+  ExpectSameCodeSeesAllButPaths("-arch=sm_100");
+  ExpectSameCodeSeesAllButPaths("-arch=sm_120");
 }
 
 }  // namespace

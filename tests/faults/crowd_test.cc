@@ -1,8 +1,10 @@
+#include <csignal>
 #include <filesystem>
 #include <latch>
 #include <random>
 #include <thread>
 
+#include "absl/strings/str_split.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "client/transport.h"
@@ -73,6 +75,30 @@ size_t OwnSockets() {
                                [](const std::string& file) { return file.starts_with("socket:"); });
 }
 
+// Its listener and its clients' connections have a path. The sockets to its workers have none.
+size_t NamedSocketsOf(const TestDaemon& daemon) {
+  const Words files = OpenFiles(absl::StrCat("/proc/", daemon.id()));
+  const std::string table = Contents("/proc/net/unix");
+  size_t count = 0;
+  for (const absl::string_view line : absl::StrSplit(table, '\n')) {
+    // ... INODE PATH
+    const Words fields = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    if (fields.size() > 7) count += std::ranges::count(files, "socket:[" + fields[6] + "]");
+  }
+  return count;
+}
+
+// A client closes the channels that were still connecting when it closes a later one.
+void ExpectSocketsToClose(const TestDaemon& daemon, size_t daemons, size_t own) {
+  EXPECT_TRUE(Eventually([&] {
+    daemon.stats();
+    return OwnSockets() <= own;
+  })) << OwnSockets()
+      << " are open, after " << own;
+  EXPECT_TRUE(Eventually([&] { return NamedSocketsOf(daemon) <= daemons; }))
+      << NamedSocketsOf(daemon) << " are open, after " << daemons;
+}
+
 bool IsIdle(const TestDaemon& daemon) {
   const v1::Stats stats = daemon.stats();
   return stats.running_jobs() + stats.queued_jobs() == 0;
@@ -83,7 +109,8 @@ TEST(Crowd, OfManyClientsThoseWhoStallOrVanishHarmNoOther) {
   const TestDaemon daemon({"--job-timeout", "5s", "--workers", "4"});
   Connection watcher(daemon.settings());
   ASSERT_TRUE(watcher.GetStats().ok());
-  const size_t descriptors = FootprintOf(daemon).descriptors.size();
+  const size_t sockets = NamedSocketsOf(daemon);
+  ASSERT_GE(sockets, 2);
   const size_t own_sockets = OwnSockets();
   Words expected(12);
   for (size_t i = 0; i < expected.size(); ++i)
@@ -121,12 +148,23 @@ TEST(Crowd, OfManyClientsThoseWhoStallOrVanishHarmNoOther) {
   at_the_end.Notify();
   clients.clear();
   EXPECT_TRUE(Eventually([&] { return IsIdle(daemon); }));
-  // gRPC 1.51 can keep the client's end of a connection that it gave up on. The daemon has to close
-  // all the others.
-  EXPECT_TRUE(Eventually([&] {
-    return FootprintOf(daemon).descriptors.size() + own_sockets <= descriptors + 4 + OwnSockets();
-  })) << descriptors
-      << " at first, now " << ::testing::PrintToString(FootprintOf(daemon).descriptors);
+  ExpectSocketsToClose(daemon, sockets, own_sockets);
+}
+
+TEST(Crowd, AttemptsToConnectThatWereGivenUpLeaveNoSocketAtEitherEnd) {
+  TestDaemon daemon;
+  Connection watcher(daemon.settings());
+  ASSERT_TRUE(watcher.GetStats().ok());
+  const size_t sockets = NamedSocketsOf(daemon);
+  ASSERT_GE(sockets, 2);
+  const size_t own_sockets = OwnSockets();
+  daemon.process().Signal(SIGSTOP);
+  for (int i = 0; i < 8; ++i) {
+    const auto transport = Transport::Open(*Address::Parse(daemon.address()), {}).value();
+    EXPECT_FALSE(transport->AwaitConnection(absl::Milliseconds(20)).ok());
+  }
+  daemon.process().Signal(SIGCONT);
+  ExpectSocketsToClose(daemon, sockets, own_sockets);
 }
 
 TEST(Crowd, ASoakLeavesMemoryDescriptorsAndProcessesFlat) {

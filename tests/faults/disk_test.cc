@@ -119,6 +119,15 @@ TEST(Disk, AFullDiskCostsNoAnswerAndStoringResumes) {
   EXPECT_EQ(Build(client, For(Kernel(0))).origin(), v1::ORIGIN_CACHE);
 }
 
+TEST(Disk, ALackOfInodesIsNamed) {
+  const PrivateDisk disk("48m,nr_inodes=4");
+  if (!disk.is_mounted()) GTEST_SKIP() << "this user may mount no tmpfs";
+  const OwnDaemon daemon(Variables{{"CUBIND_CACHE_DIR", disk.path() + "/cache"}});
+  const Finished finished = Execute(daemon.Client({"stats"}));
+  EXPECT_EQ(finished.code, 3);
+  EXPECT_THAT(finished.err, HasSubstr("inodes"));
+}
+
 TEST(Disk, AReadOnlyCacheFolderCostsNoAnswerAndNoEntry) {
   const PrivateDisk disk("48m");
   if (!disk.is_mounted()) GTEST_SKIP() << "this user may mount no tmpfs";

@@ -48,16 +48,31 @@ class HostileInput : public ::testing::Test {
   std::jthread bystander_;
 };
 
-TEST_F(HostileInput, EveryDamagedFragmentGetsAnAnswer) {
+TEST_F(HostileInput, AFragmentThatLostBytesNeverGivesOtherCode) {
   const std::string caller = Relocatable(kCaller).cubin;
   std::mt19937 random(1);
   for (const auto& [name, op] : EveryKindOfFragment()) {
     const std::string sound = Build(client_, For(LinkOf({caller, op}))).output().data();
     std::map<std::string, int> endings;
-    for (int i = 0; i < Times(20, 1000); ++i)
-      ++endings[Try(For(LinkOf({caller, Damaged(op, random)})))];
+    for (int i = 0; i < Times(20, 1000); ++i) {
+      const std::string damaged = Damaged(op, random);
+      const BuildSpec spec = For(LinkOf({caller, damaged}));
+      const std::string ending = Try(spec);
+      ++endings[ending];
+      if (ending != "built") continue;
+      SCOPED_TRACE(absl::StrCat(name, ", damage ", i));
+      const v1::Result result = Build(client_, spec);
+      if (name == "op.ptx") {
+        EXPECT_THAT(result, HasCode(LinkDirectly({caller, damaged}, {"-arch=sm_90"}).cubin));
+      } else if (damaged.size() < op.size()) {
+        EXPECT_THAT(result, HasCode(sound));
+      } else {
+        // Changed bytes may be valid code. nvJitLink is no judge of that: it reads out of bounds,
+        // and two of its runs differ.
+        EXPECT_THAT(result.output().data(), HasSubstr(".text.apply"));
+      }
+    }
     std::cout << name << ": " << ::testing::PrintToString(endings) << "\n";
-    EXPECT_LT(endings["built"], Times(20, 1000));
 
     ASSERT_TRUE(client_.Clear().ok());
     EXPECT_THAT(Build(client_, For(LinkOf({caller, op}))), HasCode(sound)) << name;

@@ -17,8 +17,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (const auto request = DecodeRequest(frame); request && Encode(*request) != frame) std::abort();
   if (const auto reply = DecodeReply(frame); reply && Encode(*reply) != frame) std::abort();
 
-  const absl::string_view first(frame.data(), size / 2);
-  const absl::string_view second(frame.data() + size / 2, size - size / 2);
+  const absl::string_view whole(frame.data(), frame.size());
+  const absl::string_view first = whole.substr(0, size / 2);
+  const absl::string_view second = whole.substr(size / 2);
   if (SameCode(first, second) != SameCode(second, first)) std::abort();
   return 0;
 }

@@ -4,7 +4,9 @@
 #include <filesystem>
 
 #include "cache/keys.h"
-#include "cache/result_cache.h"
+#include "cache/local/local_store.h"
+#include "cache/tier.h"
+#include "server/tool/tool.h"
 
 namespace cubind {
 namespace {
@@ -12,7 +14,7 @@ namespace {
 void Check(absl::string_view bytes) {
   static LocalStore& store =
       *LocalStore::Open(std::filesystem::current_path(), 64 << 20).value().release();
-  ResultCache cache(store);
+  Tier cache(store);
   const Digest key = Digest::Of("key");
   store
       .Put(
@@ -26,7 +28,9 @@ void Check(absl::string_view bytes) {
   const int size = static_cast<int>(bytes.size());
   if (!recipe.ParseFromArray(bytes.data(), size)) return;
   if (!entry.ParseFromArray(bytes.data(), size)) entry.Clear();
-  const Digest task = TaskKey(recipe.task(), NameOf(recipe.task()));
+  const Tool* tool = Tool::Of(recipe.task());
+  if (tool == nullptr) return;
+  const Digest task = tool->KeyOf(recipe.task(), tool->NameOf(recipe.task()));
   const Digest result = ResultKey(task, ManifestDigest(recipe.client_files()), {});
   cache.PutResult(task, result, recipe, {}, entry);
   cache.GetShapes(task);

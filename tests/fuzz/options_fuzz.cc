@@ -4,12 +4,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "base/address.h"
-#include "base/options.h"
+#include "base/cuda/options.h"
+#include "base/manifest/virtual_path.h"
+#include "base/net/address.h"
 #include "base/units.h"
-#include "base/virtual_path.h"
-#include "client/include_scan.h"
-#include "server/prologue.h"
+#include "client/files/include_scan.h"
+#include "server/pch/prologue.h"
 
 namespace cubind {
 namespace {

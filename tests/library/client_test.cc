@@ -27,10 +27,6 @@ Source Returning(const std::string& value) {
   return {"value.cu", "extern \"C\" __device__ int value() { return " + value + "; }"};
 }
 
-std::string PtxOf(const Client& client, const Program& program) {
-  return client.Compile(program, "sm_90", Format::kPtx).data();
-}
-
 // GoogleTest runs a suite of this name first, before another test has made a request.
 using FirstRequestDeathTest = LibraryTest;
 
@@ -69,7 +65,7 @@ TEST_F(ClientTest, AHitAfterARestartIsWhatTheMissWas) {
   EXPECT_EQ(hit.key(), miss.key());
 }
 
-TEST_F(ClientTest, TargetsComeBackInTheirOrder) {
+TEST_P(EitherWayTest, TargetsComeBackInTheirOrder) {
   const auto built = Client().CompileForTargets(Storing("1"), {"sm_90a", "compute_80", "sm_80"});
   ASSERT_EQ(built.size(), 3);
   EXPECT_EQ(built[0].target(), "sm_90a");
@@ -78,7 +74,7 @@ TEST_F(ClientTest, TargetsComeBackInTheirOrder) {
   EXPECT_THAT(built[2].data(), StartsWith(kElf));
 }
 
-TEST_F(ClientTest, ChangingACopyLeavesTheOriginal) {
+TEST_P(EitherWayTest, ChangingACopyLeavesTheOriginal) {
   const Client client;
   const Source original = Storing("A + B").Define("A", "7000").Define("B");
   Source copy = original;
@@ -89,7 +85,7 @@ TEST_F(ClientTest, ChangingACopyLeavesTheOriginal) {
   EXPECT_THAT(PtxOf(client, link), HasSubstr("7001"));
 }
 
-TEST_F(ClientTest, HeadersComeFromMemoryAndFromTheDisk) {
+TEST_P(EitherWayTest, HeadersComeFromMemoryAndFromTheDisk) {
   Write("my café/k.cu",
         "\xEF\xBB\xBF#include \"near.h\"\r\n#include <far.h>\r\n#include <held.h>\r\n"
         "__global__ void k(int* out) { *out = NEAR + FAR + HELD; }");
@@ -104,7 +100,7 @@ TEST_F(ClientTest, HeadersComeFromMemoryAndFromTheDisk) {
   EXPECT_THAT(PtxOf(client, source), HasSubstr("7430"));
 }
 
-TEST_F(ClientTest, LinksSourcesBinariesFilesAndBytes) {
+TEST_P(EitherWayTest, LinksSourcesBinariesFilesAndBytes) {
   const Client client;
   const Binary caller = client.Compile(Source("caller.cu", kCaller), "sm_80", Format::kLtoIr);
   EXPECT_EQ(caller.format(), Format::kLtoIr);
@@ -119,14 +115,14 @@ TEST_F(ClientTest, LinksSourcesBinariesFilesAndBytes) {
   }
 }
 
-TEST_F(ClientTest, ALinkWithoutLtoKeepsTheCall) {
+TEST_P(EitherWayTest, ALinkWithoutLtoKeepsTheCall) {
   const Client client;
   Link link({Source("caller.cu", kCaller), Returning("1")});
   EXPECT_THAT(client.Compile(link, "sm_90").data(), Not(HasSubstr(".text.value")));
   EXPECT_THAT(client.Compile(link.WithoutLto(), "sm_90").data(), HasSubstr(".text.value"));
 }
 
-TEST_F(ClientTest, CodeThatDoesNotBuildThrowsWithItsLog) {
+TEST_P(EitherWayTest, CodeThatDoesNotBuildThrowsWithItsLog) {
   const Client client;
   try {
     client.Compile(Storing("nothing"), "sm_90");
@@ -144,7 +140,7 @@ TEST_F(ClientTest, CodeThatDoesNotBuildThrowsWithItsLog) {
   }));
 }
 
-TEST_F(ClientTest, WrongCallsNameTheirCause) {
+TEST_P(EitherWayTest, WrongCallsNameTheirCause) {
   const Client client;
   const Source good = Storing("1");
   constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
@@ -198,7 +194,7 @@ TEST_F(ClientTest, AHundredThreadsCauseOneCompile) {
   EXPECT_EQ(Counter("compiles"), 1);
 }
 
-TEST_F(ClientTest, ABatchOutlivesItsClientAndOneFailure) {
+TEST_P(EitherWayTest, ABatchOutlivesItsClientAndOneFailure) {
   std::vector<Source> sources;
   for (int i = 0; i < 8; ++i) sources.push_back(Storing(i == 3 ? "bad" : std::to_string(7000 + i)));
   const auto futures = Client({.max_threads = 2}).CompileBatch(sources, "sm_90", Format::kPtx);
@@ -212,7 +208,7 @@ TEST_F(ClientTest, ABatchOutlivesItsClientAndOneFailure) {
   }
 }
 
-TEST_F(ClientTest, AnAsynchronousCallKeepsItsWorkingDirectory) {
+TEST_P(EitherWayTest, AnAsynchronousCallKeepsItsWorkingDirectory) {
   Write("value.h", "7001");
   Write("other/value.h", "7002");
   const Client client({.max_threads = 1});

@@ -6,13 +6,12 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "base/install_paths.h"
+#include "base/os/install_paths.h"
 #include "tests/support/process.h"
 
 namespace cubind {
 namespace {
 
-// Not TestDaemon's way, which would bring a second copy of the proto into this program.
 test::Finished RunCubind(test::Words words, const test::TempFolder& folder) {
   words.insert(words.begin(), FindInstalledFile("bin/cubind").value());
   return test::Execute({std::move(words), {{"CUBIND_CACHE_DIR", folder / "cache"}}});
@@ -23,8 +22,16 @@ test::Finished RunCubind(test::Words words, const test::TempFolder& folder) {
 LibraryTest::LibraryTest() {
   std::filesystem::current_path(folder_.path());
   setenv("CUBIND_CACHE_DIR", (folder_ / "cache").c_str(), 1);
+  setenv("CUBIND_IN_PROCESS", "never", 1);
   unsetenv("CUBIND_SERVER");
 }
+
+EitherWayTest::EitherWayTest() {
+  if (GetParam()) setenv("CUBIND_IN_PROCESS", "always", 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(Library, EitherWayTest, testing::Bool(),
+                         [](const auto& way) { return way.param ? "InProcess" : "Daemon"; });
 
 LibraryTest::~LibraryTest() {
   StopDaemon();

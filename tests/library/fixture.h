@@ -12,9 +12,8 @@
 
 namespace cubind {
 
-// Gives each test an empty cache, a daemon of its own and a working directory. It reaches the
-// daemon through the command, since a second copy of the protocol's messages cannot load beside the
-// library's.
+// Gives each test an empty cache, a daemon of its own and a working directory. No client falls
+// back unless it asks to, so that a daemon that fails is not hidden.
 class LibraryTest : public testing::Test {
  protected:
   LibraryTest();
@@ -29,6 +28,16 @@ class LibraryTest : public testing::Test {
   const std::filesystem::path start_ = std::filesystem::current_path();
   const test::TempFolder folder_;
 };
+
+// Runs with a daemon, and again in this process.
+class EitherWayTest : public LibraryTest, public testing::WithParamInterface<bool> {
+ protected:
+  EitherWayTest();
+};
+
+inline std::string PtxOf(const Client& client, const Program& program) {
+  return client.Compile(program, "sm_90", Format::kPtx).data();
+}
 
 // Whether `call` throws an Error with this code, and this text in its message.
 testing::AssertionResult Throws(ErrorCode code, const std::string& text,

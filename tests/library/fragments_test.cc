@@ -12,7 +12,7 @@ using testing::HasSubstr;
 
 using FragmentsTest = LibraryTest;
 
-TEST_F(FragmentsTest, EachVariantHasItsOwnValuesAndNameUnderOneEntryPoint) {
+TEST_P(EitherWayTest, EachVariantHasItsOwnValuesAndNameUnderOneEntryPoint) {
   const Client client;
   const auto check = [&](const EmbeddedFragment& variant, const char* name, const char* value) {
     EXPECT_STREQ(variant.name, name);

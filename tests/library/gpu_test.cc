@@ -4,8 +4,8 @@
 #include <optional>
 #include <thread>
 
-#include "examples/example.h"
-#include "tests/library/fixture.h"
+#include "test_fragments.h"
+#include "tests/library/gpu_fixture.h"
 
 namespace cubind {
 namespace {
@@ -14,36 +14,6 @@ using example::Check;
 using example::DeviceArray;
 using testing::Each;
 using testing::ElementsAre;
-
-Source KernelSource(const std::string& parameters, const std::string& body,
-                    const std::string& before = "") {
-  return {"k.cu", before + "\nextern \"C\" __global__ void k(" + parameters + ") {" + body + "}"};
-}
-
-Source Storing(const std::string& value) {
-  return KernelSource("int* out", "*out = " + value + ";");
-}
-
-int Stored(const Kernel<int*>& kernel, const LaunchConfig& config = {1, 1}) {
-  const DeviceArray<int> out(1);
-  kernel.Launch(config, out.data());
-  return out.ToHost()[0];
-}
-
-int Stored(const Module& loaded) { return Stored(loaded.Kernel<int*>("k")); }
-
-int DeviceAttribute(cudaDeviceAttr attribute) {
-  int value = 0;
-  Check(cudaDeviceGetAttribute(&value, attribute, 0));
-  return value;
-}
-
-class GpuTest : public LibraryTest {
- protected:
-  void SetUp() override {
-    if (!HasGpu()) GTEST_SKIP() << "this machine has no GPU";
-  }
-};
 
 TEST_F(GpuTest, PassesArgumentsOfEverySizeOverAGridOfThreeDimensions) {
   struct Pair {
@@ -187,6 +157,51 @@ TEST_F(GpuTest, AnEditedHeaderGivesANewModuleAndLeavesTheOld) {
   Write("value.h", "2");
   EXPECT_EQ(Stored(client.Load(source)), 2);
   EXPECT_EQ(Stored(old), 1);
+}
+
+TEST_F(GpuTest, HeadersInTheProgramOrInAFixedFolderCostNoRpc) {
+  const Client client;
+  Write("fixed/value.h", "#define VALUE 4");
+  const auto source = [] {
+    return KernelSource("int* out", "*out = A + VALUE;",
+                        "#include \"mylib/a.cuh\"\n#include <value.h>")
+        .IncludeFolder(sample::Headers());
+  };
+  EXPECT_EQ(Stored(client.Load(source().FixedIncludeFolder("fixed"))), 7234);
+  EXPECT_EQ(Stored(client.Load(source().IncludeFolder("fixed"))), 7234);
+  Write("fixed/value.h", "#define VALUE 5");
+  const auto round_trips = Counter("round_trips");
+  EXPECT_EQ(Stored(client.Load(source().FixedIncludeFolder("fixed"))), 7234);
+  EXPECT_EQ(Counter("round_trips"), round_trips);
+  EXPECT_EQ(Stored(client.Load(source().IncludeFolder("fixed"))), 7235);
+}
+
+TEST_F(GpuTest, WhatIsBuiltInTheProcessLoadsAndFollowsEdits) {
+  const Client client({.in_process = InProcess::kAlways});
+  Write("value.h", "#define VALUE 4");
+  const Source source =
+      KernelSource("int* out", "*out = A + VALUE;", "#include <mylib/a.cuh>\n#include \"value.h\"")
+          .IncludeFolder(sample::Headers());
+  const Module loaded = client.Load(source);
+  EXPECT_EQ(loaded.binary().origin(), Origin::kInProcess);
+  EXPECT_EQ(Stored(loaded), 7234);
+  EXPECT_EQ(client.Load(source).Kernel<int*>("k").handle(), loaded.Kernel<int*>("k").handle());
+  Write("value.h", "#define VALUE 5");
+  EXPECT_EQ(Stored(client.Load(source)), 7235);
+  EXPECT_EQ(Stored(client.Load(Link({source}))), 7235);
+  EXPECT_EQ(Stored(client.Load(Storing("__CUDA_ARCH__").Option("-arch=compute_75"))), 750);
+}
+
+TEST_F(GpuTest, ASavedBinaryLoadsAndLinksWithItsNames) {
+  const Client client;
+  const std::string name = Instantiate("k", 7);
+  const Source source = Source("k.cu", "template <int N> __global__ void k(int* out) { *out = N; }")
+                            .NameExpression(name);
+  const auto saved = [&](Format format) {
+    return Binary::Deserialize(client.Compile(source, "native", format).Serialize());
+  };
+  EXPECT_EQ(Stored(client.Load(saved(Format::kCubin)).Kernel<int*>(name)), 7);
+  EXPECT_EQ(Stored(client.Load(Link({saved(Format::kLtoIr)})).Kernel<int*>(name)), 7);
 }
 
 TEST_F(GpuTest, AnOptionOrABinaryChoosesTheTarget) {

@@ -8,7 +8,10 @@
 
 #include "absl/strings/str_split.h"
 #include "cache/keys.h"
-#include "cache/result_cache.h"
+#include "cache/local/local_store.h"
+#include "cache/tier.h"
+#include "proto/stats_table.h"
+#include "server/tool/tool.h"
 #include "tests/support/builds.h"
 
 namespace cubind::test {
@@ -61,6 +64,14 @@ TEST(Release, NoFieldOrCallIsChangedOrRemoved) {
   for (const std::string& line : current) ADD_FAILURE() << "add to messages.txt: " << line;
 }
 
+TEST(Release, EachCounterHasOneRowThatSaysHowItIsShown) {
+  const google::protobuf::Descriptor& stats = *v1::Stats::descriptor();
+  for (int i = 0; i < stats.field_count(); ++i) {
+    EXPECT_EQ(std::ranges::count(kStatRows, stats.field(i)->number(), &StatRow::field), 1)
+        << stats.field(i)->name();
+  }
+}
+
 TEST(Release, NoFlagIsRemoved) {
   for (const std::string& line : LinesOf("flags.txt")) {
     const Words words = absl::StrSplit(line, ' ');
@@ -94,7 +105,7 @@ TEST(Release, KeysStayTheSame) {
   compile.add_headers()->set_name("h");
   compile.set_working_directory("/");
   compile.set_toolkit_headers(true);
-  const Digest compile_key = TaskKey(task, "salt");
+  const Digest compile_key = Tool::Of(task)->KeyOf(task, "salt");
   EXPECT_EQ(compile_key.Hex(), "f9436e12b01b86bd61b11151ecbffaeb7ed104d4cfca5883acecb26c73143453");
 
   records::Manifest manifest;
@@ -107,7 +118,7 @@ TEST(Release, KeysStayTheSame) {
             "52ba3a264073896daa84ed3b7aca784f5873a44519ea978440a31e0f93ff191b");
 
   task.mutable_link()->add_inputs()->set_digest("input");
-  EXPECT_EQ(TaskKey(task, "").Hex(),
+  EXPECT_EQ(Tool::Of(task)->KeyOf(task, "").Hex(),
             "cbc84ebc831a5f7aee6b72938830979fd75cae0ff41ef863840652a637a24082");
 }
 
@@ -123,13 +134,14 @@ class FormatOne : public ::testing::Test {
 
 TEST_F(FormatOne, OpensWhole) {
   const auto store = LocalStore::Open(cache_.path(), 1 << 30).value();
-  ResultCache cache(*store);
-  const std::vector<Digest> keys = store->EntriesMostUsedFirst();
-  ASSERT_EQ(keys.size(), 4U);
-  for (const Digest& key : keys) {
+  Tier cache(*store);
+  const std::vector<EntryUse> entries = store->ListEntries().value();
+  ASSERT_EQ(entries.size(), 4U);
+  for (const auto& [key, uses, last_use] : entries) {
     const records::Entry entry = cache.GetEntry(key).value();
     const auto recipe = cache.GetMessage<records::Recipe>(entry.recipe()).value();
-    EXPECT_EQ(key, ResultKey(TaskKey(recipe.task(), ""), ManifestDigest(recipe.client_files()),
+    EXPECT_EQ(key, ResultKey(Tool::Of(recipe.task())->KeyOf(recipe.task(), ""),
+                             ManifestDigest(recipe.client_files()),
                              ManifestDigest(recipe.toolkit_files())));
     for (const records::Output& output : entry.outputs()) {
       EXPECT_TRUE(cache.GetBlob(Digest::FromBytes(output.digest()).value()));
@@ -137,16 +149,38 @@ TEST_F(FormatOne, OpensWhole) {
   }
 }
 
-TEST_F(FormatOne, GivesHits) {
-  const TestDaemon daemon({"--cache-dir", cache_.path()});
-  if (Connection(daemon.settings()).Describe()->toolchains(0).id() != "fa2c8bd5c451ccfc") {
-    GTEST_SKIP() << "the toolkit is not CUDA 13.0.88";
+class FormatOneServed : public FormatOne {
+ protected:
+  void SetUp() override {
+    if (Connection(daemon_.settings()).Describe()->toolchains(0).id() != "fa2c8bd5c451ccfc") {
+      GTEST_SKIP() << "the toolkit is not CUDA 13.0.88";
+    }
   }
-  for (const std::string& line : LinesOf("requests/commands.txt")) {
-    const Finished run = Execute(daemon.Client(absl::StrSplit(line, ' '), kFolder + "/requests"));
-    EXPECT_THAT(run.out, HasSubstr("\"origin\": \"cache\"")) << line << run;
+
+  void ExpectEachRequestFrom(const std::string& origin) {
+    for (const std::string& line : LinesOf("requests/commands.txt")) {
+      const Finished run =
+          Execute(daemon_.Client(absl::StrSplit(line, ' '), kFolder + "/requests"));
+      EXPECT_THAT(run.out, HasSubstr("\"origin\": \"" + origin + "\"")) << line << run;
+    }
   }
-  EXPECT_EQ(daemon.stats().compiles() + daemon.stats().links(), 0U);
+
+  const TestDaemon daemon_{{"--cache-dir", cache_.path()}};
+};
+
+// Its workers ran many jobs each, so any of its results may be wrong.
+TEST_F(FormatOneServed, KeepsItsResultsButServesNone) {
+  ExpectEachRequestFrom("compiled");
+  EXPECT_EQ(daemon_.stats().entries(), 8U);
+  EXPECT_THAT(Execute(daemon_.Client({"explain"})).out, HasSubstr("an earlier cubind built it"));
+}
+
+TEST_F(FormatOneServed, WarmBuildsEachResultAgainForItsOwnTarget) {
+  const Finished warm = Execute(daemon_.Client({"warm"}));
+  EXPECT_THAT(warm.out, HasSubstr(" 0 not carried over")) << warm;
+  EXPECT_EQ(warm.err, "");
+  ExpectEachRequestFrom("cache");
+  EXPECT_EQ(daemon_.stats().compiles() + daemon_.stats().links(), 4U);
 }
 
 }  // namespace

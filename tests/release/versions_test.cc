@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "absl/strings/match.h"
-#include "base/install_paths.h"
+#include "base/os/install_paths.h"
 #include "client/transport.h"
 #include "cubind/v1/cubind.grpc.pb.h"
 #include "tests/support/builds.h"

@@ -13,7 +13,7 @@ namespace {
 template <typename Lock>
 [[noreturn]] void WriteAndExit(absl::Mutex& first, absl::Mutex& second) {
   __sanitizer_set_report_path("stderr");
-  int number = 0;
+  [[maybe_unused]] int number = 0;
   const auto write = [&](absl::Mutex* mutex) {
     for (int i = 0; i < 1000; ++i) {
       const Lock lock(mutex);

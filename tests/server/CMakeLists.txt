@@ -1,3 +1,6 @@
+add_subdirectory(daemon)
+add_subdirectory(rpc)
+
 # twice.cu in the forms that only nvcc makes.
 set(prebuilt ${CMAKE_CURRENT_BINARY_DIR})
 set(nvcc ${CUDAToolkit_NVCC_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/twice.cu -rdc=true)
@@ -16,6 +19,26 @@ target_compile_definitions(cubind_prebuilt_fragments INTERFACE
 add_dependencies(cubind_prebuilt_fragments cubind_prebuild_fragments)
 
 cubind_add_test(server_test
-  compile_test.cc jobs_test.cc link_test.cc pch_test.cc protocol_test.cc sandbox_test.cc
-  toolchain_test.cc
-  LIBRARIES cubind_prebuilt_fragments cubind_rpc cubind_service cubind_worker_parts)
+  ahead/change_test.cc
+  ahead/compile_ahead_test.cc
+  ahead/trails_test.cc
+  caller/job_files_test.cc
+  caller/mailbox_test.cc
+  pch/pch_test.cc
+  request/resolver_test.cc
+  rpc/protocol_test.cc
+  run/fresh_process_test.cc
+  run/jobs_test.cc
+  run/scheduler_test.cc
+  run/spare_cores_test.cc
+  tool/compile_test.cc
+  tool/exactness_test.cc
+  tool/kept_error_test.cc
+  tool/link_test.cc
+  toolchain/own_toolkit_test.cc
+  toolchain/toolchain_test.cc
+  worker/option_property_test.cc
+  worker/sandbox_test.cc
+  LIBRARIES cubind_prebuilt_fragments cubind_rpc cubind_server_admin cubind_worker_parts)
+set_property(SOURCE tool/exactness_test.cc PROPERTY COMPILE_DEFINITIONS
+  CUBIND_SERVER_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "base/os/environment.h"
 #include "tests/support/builds.h"
 
 namespace cubind::test {
@@ -17,6 +18,12 @@ inline std::string Prebuilt(const std::string& name) {
   return Contents(absl::StrCat(CUBIND_PREBUILT_FRAGMENTS, "/", name));
 }
 
+// False for a toolkit under test that is older than the nvcc of this build.
+inline bool LinksPrebuilt() {
+  return Environment("CUBIND_TEST_TOOLKIT").empty() ||
+         LinkDirectly({Prebuilt("twice.lto.fatbin")}, {"-arch=sm_90", "-lto"}).succeeded;
+}
+
 inline DirectResult Relocatable(const std::string& text) {
   return Directly(Text(text, {"-rdc=true"}));
 }
@@ -27,6 +34,7 @@ inline std::map<std::string, std::string> EveryKindOfFragment() {
   std::map<std::string, std::string> kinds = {{"op.cubin", Relocatable(kTwice).cubin},
                                               {"op.ptx", Relocatable(kTwice).ptx},
                                               {"op.ltoir", LtoIr(kTwice)}};
+  if (!LinksPrebuilt()) return kinds;
   for (const char* name : {"twice.fatbin", "twice.lto.fatbin", "twice.o", "twice.a"}) {
     kinds[name] = Prebuilt(name);
   }

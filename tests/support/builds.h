@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "base/environment.h"
+#include "base/os/environment.h"
 #include "client/connection.h"
 #include "tests/support/daemon.h"
 #include "tests/support/direct.h"

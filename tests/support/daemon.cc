@@ -6,10 +6,12 @@
 #include <stdexcept>
 
 #include "absl/strings/match.h"
-#include "base/cache_folder.h"
-#include "base/install_paths.h"
+#include "absl/strings/str_cat.h"
+#include "base/cuda/toolchain_layout.h"
+#include "base/os/cache_folder.h"
+#include "base/os/environment.h"
+#include "base/os/install_paths.h"
 #include "client/connection.h"
-#include "server/toolchain_layout.h"
 
 namespace cubind::test {
 namespace {
@@ -32,7 +34,9 @@ Words Cubind(Words words) {
 }  // namespace
 
 std::string CubindProgram() { return ValueOrThrow(FindInstalledFile("bin/cubind")); }
-std::string Toolkit() {  // A benchmark may have been carried to another machine.
+std::string Toolkit() {
+  if (std::string chosen = Environment("CUBIND_TEST_TOOLKIT"); !chosen.empty()) return chosen;
+  // A benchmark may have been carried to another machine.
   return RealPath(CUBIND_TOOLKIT) ? CUBIND_TOOLKIT : ValueOrThrow(DefaultToolchainFolder());
 }
 std::string Cuda12Toolkit() { return CUBIND_CUDA12; }
@@ -86,6 +90,20 @@ std::vector<pid_t> TestDaemon::workers() const {
     for (const pid_t worker : ChildrenOf(parent)) workers.push_back(worker);
   }
   return workers;
+}
+
+std::vector<pid_t> TestDaemon::AwaitSpares(size_t count) const {
+  const auto waits = [](pid_t worker) {
+    return absl::StrContains(ReadFile(absl::StrCat("/proc/", worker, "/stat")).value_or(""),
+                             ") S ");
+  };
+  std::vector<pid_t> spares;
+  const auto are_ready = [&] {
+    spares = workers();
+    return spares.size() == count && std::ranges::all_of(spares, waits);
+  };
+  if (!Eventually(are_ready)) throw std::runtime_error("the daemon made no spare workers");
+  return spares;
 }
 
 Command TestDaemon::Client(Words words, std::string folder) const {

@@ -13,7 +13,8 @@ namespace cubind::test {
 
 // The `cubind` command of this build.
 std::string CubindProgram();
-// The CUDA toolkit of this build, and a CUDA 12 one beside it, or "" if there is none.
+// The CUDA toolkit under test: CUBIND_TEST_TOOLKIT, or else that of this build. And a CUDA 12 one
+// beside it, or "" if there is none.
 std::string Toolkit();
 std::string Cuda12Toolkit();
 
@@ -41,6 +42,8 @@ class TestDaemon {
 
   v1::Stats stats() const;
   std::vector<pid_t> workers() const;
+  // Waits until it has that many workers, and all of them wait for a job.
+  std::vector<pid_t> AwaitSpares(size_t count) const;
   // `cubind WORDS...` with this daemon as its server.
   Command Client(Words words, std::string folder = "") const;
 

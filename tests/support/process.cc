@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <sstream>
 #include <stdexcept>
@@ -13,8 +14,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "base/environment.h"
-#include "base/spawn.h"
+#include "base/os/environment.h"
+#include "base/os/spawn.h"
 #include "tests/support/temp_folder.h"
 
 namespace cubind::test {
@@ -73,7 +74,12 @@ bool Process::IsRunning() {
 }
 
 void Process::Signal(int signal) {
-  if (IsRunning()) kill(id_, signal);
+  if (!IsRunning()) return;
+  if (signal == SIGSTOP) {
+    Suspend(id_);
+  } else {
+    kill(id_, signal);
+  }
 }
 
 Finished Process::Wait() {
@@ -81,9 +87,9 @@ Finished Process::Wait() {
   return {code_.value_or(-1), out(), err()};
 }
 
-std::string Process::out() const { return Contents(absl::StrCat("/proc/self/fd/", out_.get())); }
+std::string Process::out() const { return Contents(PathOfDescriptor(out_.get())); }
 
-std::string Process::err() const { return Contents(absl::StrCat("/proc/self/fd/", err_.get())); }
+std::string Process::err() const { return Contents(PathOfDescriptor(err_.get())); }
 
 void Process::Reap(int flags) {
   int status = 0;
@@ -112,6 +118,20 @@ std::vector<pid_t> ChildrenOf(pid_t process) {
     if (fields >> state >> parent && parent == process) children.push_back(std::stoi(stat));
   }
   return children;
+}
+
+void Suspend(pid_t process) {
+  kill(process, SIGSTOP);
+  const auto is_still = [](const std::filesystem::directory_entry& thread) {
+    const char state = ProcessState(std::stoi(thread.path().filename()));
+    return state == 'T' || state == 'Z' || state == '\0';
+  };
+  const std::string threads = absl::StrCat("/proc/", process, "/task");
+  if (!Eventually([&] {
+        return std::ranges::all_of(std::filesystem::directory_iterator(threads), is_still);
+      })) {
+    throw std::runtime_error("a process does not stop");
+  }
 }
 
 bool Eventually(const std::function<bool()>& condition, absl::Duration limit) {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "base/file.h"
+#include "base/os/file.h"
 
 namespace cubind::test {
 
@@ -43,6 +43,7 @@ class Process {
 
   pid_t id() const { return id_; }
   bool IsRunning();
+  // With SIGSTOP, this is Suspend.
   void Signal(int signal);
   Finished Wait();
   // What it has written so far.
@@ -64,6 +65,9 @@ Finished Execute(const Command& command);
 std::string FindProgram(const std::string& name);
 
 std::vector<pid_t> ChildrenOf(pid_t process);
+
+// Sends SIGSTOP and waits until every thread has stopped. They run on for a while after `kill`.
+void Suspend(pid_t process);
 
 // Waits for a condition. The time limit only ends a test that has failed.
 bool Eventually(const std::function<bool()>& condition, absl::Duration limit = absl::Minutes(2));

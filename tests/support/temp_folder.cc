@@ -5,7 +5,7 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 namespace cubind::test {
 

@@ -7,16 +7,25 @@
 
 #include <csignal>
 #include <cstdio>
+#include <optional>
+#include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "client/dropin/helper/process_watch.h"
 #include "client/dropin/helper/same_code.h"
-#include "client/dropin/helper/service.h"
 #include "client/dropin/helper/summary.h"
+#include "client/dropin/helper/tool_conversation.h"
+#include "client/dropin/helper/triton_exchange.h"
+#include "client/dropin/helper/watched_service.h"
 #include "client/dropin/launch.h"
+#include "client/dropin/summary_gate.h"
+#include "client/notices.h"
+#include "client/transport.h"
 
 namespace cubind::dropin {
 namespace {
@@ -25,52 +34,111 @@ namespace {
 // longer than this in the middle of a frame, it compiles that one kernel itself.
 constexpr int kPatienceMs = 60'000;
 constexpr int kWatchIntervalMs = 50;
-// A new process is heard from only once it is loaded, which can be after its parent has ended.
+// A search of /proc can miss a process that is just being started, so it takes two to find none.
 constexpr absl::Duration kGrace = absl::Milliseconds(500);
+constexpr absl::Duration kGateInterval = absl::Milliseconds(3);
+
+constinit volatile std::sig_atomic_t is_terminated = 0;
+
+std::string NameOf(const Request& request) {
+  if (request.kind == Request::Kind::kCompile) return request.name;
+  return absl::StrJoin(request.items, " + ",
+                       [](std::string* out, const Item& input) { *out += input.name; });
+}
 
 class Helper {
  public:
-  Helper(UniqueFd summary_output, bool verify)
-      : service_(Settings::FromEnvironment()),
-        summary_(std::move(summary_output)),
+  Helper(pid_t program, std::string socket_name, UniqueFd summary_output, UniqueFd misses,
+         bool verify)
+      : program_(program),
+        socket_name_(std::move(socket_name)),
+        gate_(SummaryGate::Map(socket_name_)),
+        service_(Settings::FromEnvironment()),
+        summary_(std::move(summary_output), std::move(misses)),
         verify_(verify) {}
 
   // Returns when every process of the program has ended.
-  void Listen(int listener, pid_t program);
+  void Listen(int listener);
 
  private:
+  void WakeServiceWithDriver();
+  void AttendGate();
+  void FinishSummary();
   void Converse(int socket);
   Reply Answer(Request request, int socket);
-  absl::StatusOr<Reply> Serve(Request request, int socket);
+  absl::StatusOr<Reply> Serve(Request request, const std::string& name, int socket);
 
-  Service service_;
+  const pid_t program_;
+  const std::string socket_name_;
+  const SummaryGate gate_;
+  WatchedService service_;
   Summary summary_;
   const bool verify_;
+  TritonExchange triton_{service_, summary_, verify_};
 };
 
-void Helper::Listen(int listener, pid_t program) {
+void Helper::Listen(int listener) {
+  std::thread(&Helper::WakeServiceWithDriver, this).detach();
+  if (gate_.is_closed()) std::thread(&Helper::AttendGate, this).detach();
   ProcessWatch first;
   ProcessWatch all;
-  first.Add(program);
-  all.Add(program);
-  for (absl::Time last_seen = absl::Now(); absl::Now() - last_seen < kGrace;) {
+  first.Add(program_);
+  all.Add(program_);
+  std::optional<absl::Time> alone_since;
+  while (is_terminated == 0) {
     pollfd waiting{listener, POLLIN, 0};
     if (poll(&waiting, 1, kWatchIntervalMs) > 0) {
       UniqueFd socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
       if (const std::optional<pid_t> peer = PeerOfSameUser(socket.get())) {
         all.Add(*peer);
-        last_seen = absl::Now();
+        alone_since.reset();
         std::thread([this, socket = std::move(socket)] { Converse(socket.get()); }).detach();
       }
     }
-    // For a program that is killed, and so sends no kFinish.
-    if (!first.AnyRuns()) summary_.Finish();
-    if (all.AnyRuns()) last_seen = absl::Now();
+    // For a program that is killed, and so does not come to the gate.
+    if (!first.AnyRuns()) FinishSummary();
+    if (all.AnyRuns() || (alone_since && absl::Now() - *alone_since < kGrace)) continue;
+    const std::vector<pid_t> others = FindProcessesOfRun(socket_name_);
+    if (others.empty() && alone_since) break;
+    for (const pid_t process : others) all.Add(process);
+    alone_since = others.empty() ? std::optional(absl::Now()) : std::nullopt;
   }
+  FinishSummary();
+  if (is_terminated == 0) summary_.EndMisses();
+}
+
+// Setting the GPU up takes longer than starting the daemon, so the one can hide the other. The
+// longer a program has done without the driver, the less often it is looked at.
+void Helper::WakeServiceWithDriver() {
+  const absl::Time start = absl::Now();
+  do {
+    absl::SleepFor(absl::Milliseconds(kWatchIntervalMs) + (absl::Now() - start) / 50);
+  } while (!HasLoadedDriver(program_));
+  service_.Wake();
+}
+
+void Helper::AttendGate() {
+  while (gate_.is_closed() && !gate_.has_waiter()) absl::SleepFor(kGateInterval);
+  FinishSummary();
+}
+
+void Helper::FinishSummary() {
+  summary_.Finish();
+  if (gate_.is_closed()) SummaryGate::Remove(socket_name_);
+  gate_.Open();
 }
 
 void Helper::Converse(int socket) {
   const std::optional<std::string> frame = ReceiveFrame(socket, kPatienceMs);
+  if (auto call = frame ? programs::DecodeToolCall(*frame) : std::nullopt) {
+    // Triton's deposit will hold what its ptxas makes.
+    if (triton_.IsCompiling(ParentOf(PeerOfSameUser(socket).value_or(0)))) {
+      SendFrame(socket, Encode(programs::ToolOrder()), kPatienceMs);
+      return;
+    }
+    return ServeToolCall(*std::move(call), socket, service_, summary_, verify_);
+  }
+  if (frame && TritonExchange::Recognizes(*frame)) return triton_.Converse(socket, *frame);
   std::optional<Request> request = frame ? DecodeRequest(*frame) : std::nullopt;
   if (request) SendFrame(socket, Encode(Answer(*std::move(request), socket)), kPatienceMs);
 }
@@ -78,13 +146,7 @@ void Helper::Converse(int socket) {
 Reply Helper::Answer(Request request, int socket) {
   switch (request.kind) {
     case Request::Kind::kPassed:
-      summary_.CountPassed(request.text);
-      return {};
-    case Request::Kind::kWake:
-      service_.Wake();
-      return {};
-    case Request::Kind::kFinish:
-      summary_.Finish();
+      summary_.CountPassed(request.text, request.name.empty() ? "a call" : request.name);
       return {};
     case Request::Kind::kCompare: {
       const bool is_same =
@@ -93,17 +155,23 @@ Reply Helper::Answer(Request request, int socket) {
       return {.kind = is_same ? Reply::Kind::kServed : Reply::Kind::kDeclined};
     }
     default: {
-      absl::StatusOr<Reply> reply = Serve(std::move(request), socket);
+      const std::string name = NameOf(request);
+      absl::StatusOr<Reply> reply = Serve(std::move(request), name, socket);
+      // The helper holds none of the program's streams, so the shim does the telling.
+      if (std::string lines = PendingNotices::Take(); !lines.empty()) {
+        SendFrame(socket, Encode(Reply{.kind = Reply::Kind::kWorking, .log = std::move(lines)}),
+                  kPatienceMs);
+      }
       if (reply.ok()) return *std::move(reply);
-      summary_.CountPassed(reply.status().message());
+      summary_.CountPassed(reply.status().message(), name);
       return {};
     }
   }
 }
 
-absl::StatusOr<Reply> Helper::Serve(Request request, int socket) {
-  CUBIND_ASSIGN_OR_RETURN(Job described, Job::For(std::move(request)));
-  const auto job = std::make_shared<const Job>(std::move(described));
+absl::StatusOr<Reply> Helper::Serve(Request request, const std::string& name, int socket) {
+  CUBIND_ASSIGN_OR_RETURN(ProgramJob described, ProgramJob::For(std::move(request)));
+  const auto job = std::make_shared<const ProgramJob>(std::move(described));
   const auto keep_waiting = [&] {
     SendFrame(socket, Encode(Reply{.kind = Reply::Kind::kWorking}), kPatienceMs);
   };
@@ -113,7 +181,9 @@ absl::StatusOr<Reply> Helper::Serve(Request request, int socket) {
   CUBIND_ASSIGN_OR_RETURN(Reply reply, job->ReplyFrom(std::move(result)));
 
   if (origin == v1::ORIGIN_COMPILED) {
-    summary_.CountBuild(std::holds_alternative<LinkSpec>(job->spec.work));
+    summary_.CountBuild(std::holds_alternative<LinkSpec>(job->spec.work), name);
+  } else if (origin == v1::ORIGIN_JOINED) {
+    summary_.CountJoin(verify_ ? 0 : seconds, name);
   } else {
     summary_.CountHit(verify_ ? 0 : seconds);
   }
@@ -126,16 +196,21 @@ absl::StatusOr<Reply> Helper::Serve(Request request, int socket) {
 
 int Main(int argc, char** argv) {
   pid_t program = 0;
-  if (argc != 3 || !absl::SimpleAtoi(argv[1], &program) ||
+  if (argc != 4 || !absl::SimpleAtoi(argv[1], &program) ||
       fcntl(kListenerFd, F_SETFD, FD_CLOEXEC) != 0) {
     std::fputs("this program is a part of `cubind run`, which starts it\n", stderr);
     return 2;
   }
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGTERM, [](int) { is_terminated = 1; });
   const bool has_output = fcntl(kSummaryFd, F_SETFD, FD_CLOEXEC) == 0;
-  Helper helper(UniqueFd(has_output ? kSummaryFd : -1),
-                absl::string_view(argv[2]) == kVerifyArgument);
-  helper.Listen(kListenerFd, program);
+  const bool has_misses = fcntl(kMissesFd, F_SETFD, FD_CLOEXEC) == 0;
+  NameClientAfter(program);
+  const PendingNotices notices;
+  Helper helper(program, argv[2], UniqueFd(has_output ? kSummaryFd : -1),
+                UniqueFd(has_misses ? kMissesFd : -1),
+                absl::string_view(argv[3]) == kVerifyArgument);
+  helper.Listen(kListenerFd);
   _exit(0);  // Threads may still be waiting for a server that hangs.
 }
 

@@ -1,22 +1,43 @@
 #include "client/dropin/helper/process_watch.h"
 
 #include <csignal>
+#include <filesystem>
 #include <optional>
 #include <vector>
 
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "base/file.h"
+#include "base/os/file.h"
+#include "client/dropin/frames.h"
+#include "client/dropin/launch.h"
 
 namespace cubind::dropin {
 namespace {
 
 // Positions in /proc/PID/stat, counted from the field after the command's name.
 constexpr size_t kState = 0;
+constexpr size_t kParent = 1;
 constexpr size_t kThreadCount = 17;
 constexpr size_t kStartTime = 19;
 
 constexpr size_t kSweepPeriod = 4096;
+constexpr size_t kMaxDescendants = 16;
+
+std::string ProcessFile(pid_t process, absl::string_view name) {
+  return ReadFile(absl::StrCat("/proc/", process, "/", name)).value_or("");
+}
+
+bool IsOfRun(pid_t process, const std::string& socket_name) {
+  const std::string variables = ProcessFile(process, "environ");
+  if (absl::StrContains(variables, kSocketVariable)) {
+    return absl::StrContains(variables, socket_name) && absl::StrContains(variables, kShimFile);
+  }
+  // A process that sets its title overwrites them, and may be of any run.
+  return !absl::StrContains(variables, "PATH=") &&
+         absl::StrContains(ProcessFile(process, "maps"), kShimFile);
+}
 
 // Nothing if the process has ended; "" if it runs but /proc does not show it.
 std::optional<std::string> StartTimeOf(pid_t process) {
@@ -49,6 +70,41 @@ bool ProcessWatch::AnyRuns() {
     const auto first = processes_.begin();
     if (StartTimeOf(first->first) == first->second) return true;
     processes_.erase(first);
+  }
+  return false;
+}
+
+std::vector<pid_t> FindProcessesOfRun(const std::string& socket_name) {
+  std::vector<pid_t> found;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc", error), end; !error && entry != end;
+       entry.increment(error)) {
+    pid_t process = 0;
+    if (absl::SimpleAtoi(entry->path().filename().string(), &process) &&
+        IsOfRun(process, socket_name)) {
+      found.push_back(process);
+    }
+  }
+  return found;
+}
+
+pid_t ParentOf(pid_t process) {
+  const std::string stat = ProcessFile(process, "stat");
+  const std::vector<std::string> fields =
+      absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
+  pid_t parent = 0;
+  return fields.size() > kParent && absl::SimpleAtoi(fields[kParent], &parent) ? parent : -1;
+}
+
+bool HasLoadedDriver(pid_t process) {
+  std::vector<pid_t> family = {process};
+  for (size_t i = 0; i < family.size() && i <= kMaxDescendants; ++i) {
+    if (absl::StrContains(ProcessFile(family[i], "maps"), "/libcuda.so")) return true;
+    const std::string children =
+        ProcessFile(family[i], absl::StrCat("task/", family[i], "/children"));
+    for (absl::string_view word : absl::StrSplit(children, ' ', absl::SkipEmpty())) {
+      if (pid_t child = 0; absl::SimpleAtoi(word, &child)) family.push_back(child);
+    }
   }
   return false;
 }

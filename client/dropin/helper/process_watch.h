@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 namespace cubind::dropin {
 
@@ -18,5 +19,15 @@ class ProcessWatch {
   std::map<pid_t, std::string> processes_;
   size_t added_ = 0;
 };
+
+// The processes that belong to the run with this socket, and so may yet compile. They do not say
+// that they exist, so all of /proc is searched.
+std::vector<pid_t> FindProcessesOfRun(const std::string& socket_name);
+
+// -1 if it is not known.
+pid_t ParentOf(pid_t process);
+
+// Whether the process, or one of its nearest descendants, has loaded the GPU's driver.
+bool HasLoadedDriver(pid_t process);
 
 }  // namespace cubind::dropin

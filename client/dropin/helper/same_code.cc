@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/bytes.h"
-#include "base/elf.h"
+#include "base/cuda/elf.h"
 
 namespace cubind::dropin {
 namespace {
@@ -28,16 +28,21 @@ bool HasInternalName(absl::string_view text) {
          absl::StrContains(text, "__nv_static_");
 }
 
+// The last kind is the file's name in an assert of Triton's.
 bool IsLiteral(absl::string_view symbol) {
-  return absl::StartsWith(symbol, "$str") || absl::StartsWith(symbol, "__unnamed_");
+  return absl::StartsWith(symbol, "$str") || absl::StartsWith(symbol, "__unnamed_") ||
+         absl::StartsWith(symbol, "assertFile_");
 }
 
 bool VariesWithPaths(absl::string_view literal) {
   return absl::StrContains(literal, '/') || HasInternalName(literal);
 }
 
-// It holds the string literals, so it is compared symbol by symbol.
-bool IsInitialData(const ElfSection& section) { return section.name == ".nv.global.init"; }
+// It holds the string literals, so it is compared symbol by symbol. From sm_100 on, the same bytes
+// have a second section, whose name has a prefix.
+bool IsInitialData(const ElfSection& section) {
+  return absl::EndsWith(section.name, ".nv.global.init");
+}
 
 std::optional<Pieces> PiecesOfCubin(absl::string_view cubin) {
   const absl::StatusOr<std::vector<ElfSection>> sections = SectionsOf(cubin);

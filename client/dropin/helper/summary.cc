@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "client/notices.h"
 
 namespace cubind::dropin {
 namespace {
@@ -25,14 +26,22 @@ void Summary::CountHit(double seconds_saved) {
   seconds_saved_ += seconds_saved;
 }
 
-void Summary::CountBuild(bool is_link) {
+void Summary::CountJoin(double seconds_saved, absl::string_view name) {
+  CountHit(seconds_saved);
   const absl::MutexLock lock(&mutex_);
+  NoteMiss("waited for", name);
+}
+
+void Summary::CountBuild(bool is_link, absl::string_view name) {
+  const absl::MutexLock lock(&mutex_);
+  NoteMiss(is_link ? "linked" : "compiled", name);
   ++(is_link ? links_ : compiles_);
 }
 
-void Summary::CountPassed(absl::string_view message) {
+void Summary::CountPassed(absl::string_view message, absl::string_view name, bool is_miss) {
   const std::string reason(message.substr(0, message.find_first_of(";\n")));
   const absl::MutexLock lock(&mutex_);
+  if (is_miss) NoteMiss("passed through", name, reason);
   ++passed_[passed_.size() < kMaxReasons || passed_.contains(reason) ? reason : "other reasons"];
 }
 
@@ -50,16 +59,34 @@ void Summary::CountUncomparedLtoIr() {
   ++uncompared_;
 }
 
+void Summary::CountUncomparedObject() {
+  const absl::MutexLock lock(&mutex_);
+  ++uncompared_objects_;
+}
+
 void Summary::Finish() {
   const absl::MutexLock lock(&mutex_);
+  if (output_.valid()) WriteAll(output_.get(), PendingNotices::Take());
   Print(Line());
   output_ = UniqueFd();
 }
 
+void Summary::EndMisses() {
+  const absl::MutexLock lock(&mutex_);
+  if (misses_.valid()) WriteAll(misses_.get(), "\n");
+}
+
+void Summary::NoteMiss(absl::string_view fate, absl::string_view name, absl::string_view why) {
+  if (!misses_.valid()) return;
+  std::string line = absl::StrCat(fate, " ", name.empty() ? "a program without a name" : name);
+  if (!why.empty()) absl::StrAppend(&line, " (", why, ")");
+  WriteAll(misses_.get(), Printable(line) + "\n");
+}
+
 std::string Summary::Line() const {
   if (hits_ + compiles_ + links_ == 0 && passed_.empty()) {
-    return "caught nothing: the program ran no NVRTC compile and no nvJitLink link, found them in "
-           "its own cache, or has these libraries linked in statically";
+    return "caught nothing: the program compiled nothing with NVRTC, nvJitLink, nvcc, ptxas or "
+           "Triton, found it in its own cache, or has these libraries linked in statically";
   }
   int passed = 0;
   std::vector<std::string> reasons;
@@ -76,6 +103,10 @@ std::string Summary::Line() const {
   }
   if (uncompared_ > 0) {
     absl::StrAppend(&line, " (", uncompared_, " LTO-IR verified only as far as linked)");
+  }
+  if (uncompared_objects_ > 0) {
+    absl::StrAppend(&line, "; ", uncompared_objects_,
+                    " not verified, since the code varies with paths or from run to run");
   }
   return line;
 }

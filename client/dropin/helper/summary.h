@@ -5,7 +5,7 @@
 
 #include "absl/strings/string_view.h"
 #include "absl/synchronization/mutex.h"
-#include "base/file.h"
+#include "base/os/file.h"
 
 namespace cubind::dropin {
 
@@ -13,25 +13,35 @@ namespace cubind::dropin {
 class Summary {
  public:
   // Says nothing if `output` is not valid.
-  explicit Summary(UniqueFd output) : output_(std::move(output)) {}
+  // `misses` is as RunOptions::misses_fd.
+  explicit Summary(UniqueFd output, UniqueFd misses = {})
+      : output_(std::move(output)), misses_(std::move(misses)) {}
 
   void CountHit(double seconds_saved);
-  void CountBuild(bool is_link);
+  // A hit for the summary, but no sign of a warm cache.
+  void CountJoin(double seconds_saved, absl::string_view name);
+  void CountBuild(bool is_link, absl::string_view name = "");
   // Counts by the first clause of `message`.
-  void CountPassed(absl::string_view message);
+  void CountPassed(absl::string_view message, absl::string_view name = "", bool is_miss = true);
   // Reports a difference at once.
   void CountComparison(absl::string_view name, bool is_same);
   void CountUncomparedLtoIr();
+  void CountUncomparedObject();
 
   // Prints the line, and lets go of the output, so that a pipe's reader sees its end.
   void Finish();
+  // Says that no miss has gone unseen.
+  void EndMisses();
 
  private:
   std::string Line() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Print(absl::string_view line) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteMiss(absl::string_view fate, absl::string_view name, absl::string_view why = "")
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   absl::Mutex mutex_;
   UniqueFd output_ ABSL_GUARDED_BY(mutex_);
+  const UniqueFd misses_;
   int hits_ ABSL_GUARDED_BY(mutex_) = 0;
   int compiles_ ABSL_GUARDED_BY(mutex_) = 0;
   int links_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -40,6 +50,7 @@ class Summary {
   int compared_ ABSL_GUARDED_BY(mutex_) = 0;
   int differences_ ABSL_GUARDED_BY(mutex_) = 0;
   int uncompared_ ABSL_GUARDED_BY(mutex_) = 0;
+  int uncompared_objects_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace cubind::dropin

@@ -1,19 +1,15 @@
 #include "client/dropin/shim/helper_channel.h"
 
-#include <dlfcn.h>
-#include <poll.h>
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
 #include <climits>
 #include <cstdio>
-#include <cstdlib>
 #include <ctime>
 
-#include "client/dropin/shim/shim_lock.h"
+#include "client/dropin/shim/this_run.h"
 
 namespace cubind::dropin {
 namespace {
@@ -26,47 +22,27 @@ constexpr time_t kRestSeconds = 60;
 constexpr std::string_view kCompilerVariables[] = {
     "NVRTC", "NVJITLINK_", "LIBNVVM_", "NV_NVVM_", "NVVM_IR_", "LLVM_OVERRIDE_PRODUCER"};
 
-// What `cubind run` said. It is read once, since a program may clear its environment.
-struct Run {
-  std::optional<SocketAddress> helper;
-  pid_t summary_process = 0;
-  std::string finish_frame;
-};
-
-const Run& ThisRun() {
-  static const Run* const run = [] {
-    auto* made = new Run;
-    if (const char* name = std::getenv(kSocketVariable)) made->helper.emplace(name);
-    if (const char* id = std::getenv(kSummaryVariable)) {
-      made->summary_process = static_cast<pid_t>(std::strtol(id, nullptr, 10));
-    }
-    made->finish_frame = Encode(Request{.kind = Request::Kind::kFinish});
-    return made;
-  }();
-  return *run;
-}
-
-// A connection to the helper. It can be used in a signal handler.
-class Channel {
+// A connection to the helper.
+class HelperSocket {
  public:
-  Channel() : saved_errno_(errno) {
+  HelperSocket() : saved_errno_(errno) {
     // A thread cancelled in here would unwind through the program's C frames.
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
-    const std::optional<SocketAddress>& helper = ThisRun().helper;
+    const std::optional<SocketAddress>& helper = ThisRun::Get().helper;
     if (!helper) return;
     socket_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     is_open_ = socket_ >= 0 && connect(socket_, helper->get(), helper->size) == 0 &&
                PeerOfSameUser(socket_).has_value();
   }
 
-  ~Channel() {
+  ~HelperSocket() {
     if (socket_ >= 0) close(socket_);
     pthread_setcancelstate(cancel_state_, nullptr);
     errno = saved_errno_;
   }
 
-  Channel(const Channel&) = delete;
-  Channel& operator=(const Channel&) = delete;
+  HelperSocket(const HelperSocket&) = delete;
+  HelperSocket& operator=(const HelperSocket&) = delete;
 
   bool is_open() const { return is_open_; }
   int get() const { return socket_; }
@@ -89,13 +65,14 @@ constinit std::atomic<time_t> resting_until = 0;
 
 std::optional<Reply> Exchange(const Request& request) {
   if (Now() < resting_until) return std::nullopt;
-  const Channel channel;
+  const HelperSocket channel;
   if (!channel.is_open()) return std::nullopt;
   const time_t start = Now();
   if (SendFrame(channel.get(), Encode(request), kPatienceMs)) {
     while (const std::optional<std::string> frame = ReceiveFrame(channel.get(), kPatienceMs)) {
       std::optional<Reply> reply = DecodeReply(*frame);
       if (!reply || reply->kind != Reply::Kind::kWorking) return reply;
+      if (!reply->log.empty()) dprintf(STDERR_FILENO, "%s", reply->log.c_str());
     }
   }
   if (Now() - start >= kPatienceMs / 1000) resting_until = Now() + kRestSeconds;
@@ -113,42 +90,15 @@ std::string_view CompilerVariable() {
   return {};
 }
 
-// The helper stays for as long as a process that it has heard from does.
-void Announce() { const Channel channel; }
-
-// Waits until the summary is out, so that it does not come after the shell's prompt, or die with
-// the container.
-void FinishRun() {
-  if (ThisRun().summary_process != getpid()) return;
-  const Channel channel;
-  if (!channel.is_open() || !SendFrame(channel.get(), ThisRun().finish_frame, kPatienceMs)) return;
-  pollfd answered{channel.get(), POLLIN, 0};
-  poll(&answered, 1, kPatienceMs);
-}
-
-void (*real_exit)(int) = nullptr;
-
-__attribute__((constructor)) void OnLoad() {
-  real_exit = reinterpret_cast<void (*)(int)>(RealDlsym(RTLD_NEXT, "_exit"));
-  ShimLock::GuardForks();
-  pthread_atfork(nullptr, nullptr, Announce);
-  Announce();
-}
-
-__attribute__((destructor)) void OnExit() {
-  // exit() flushes later, and the summary is to be the last line.
-  if (ThisRun().summary_process == getpid()) fflush_unlocked(stdout);
-  FinishRun();
-}
-
 }  // namespace
 
 Reply AskHelper(Request request, const Library& library) {
   std::string obstacle;
+  const std::optional<std::string> path = library.PathOnDisk();
   std::string directory(PATH_MAX, '\0');
   if (const std::string_view variable = CompilerVariable(); !variable.empty()) {
     obstacle = std::string(variable) + " is set";
-  } else if (!library.IsOnDisk()) {
+  } else if (!path) {
     obstacle = "library replaced since it was loaded";
   } else if (getcwd(directory.data(), directory.size()) == nullptr) {
     obstacle = "no working directory";
@@ -157,21 +107,14 @@ Reply AskHelper(Request request, const Library& library) {
     ReportPassed(obstacle);
     return {};
   }
-  request.library = library.path();
+  request.library = *path;
   request.file_system = FileSystemView();
   request.working_directory = directory.substr(0, directory.find('\0'));
   return Exchange(request).value_or(Reply());
 }
 
-void WakeHelper() {
-  static constinit std::atomic<bool> is_awake = false;
-  if (is_awake.exchange(true)) return;
-  const Channel channel;
-  if (channel.is_open()) SendFrame(channel.get(), Encode(Request{.kind = Request::Kind::kWake}), 0);
-}
-
 void ReportPassed(std::string_view reason) {
-  if (ThisRun().summary_process == 0) return;
+  if (ThisRun::Get().summary_process == 0) return;
   Exchange({.kind = Request::Kind::kPassed, .text = std::string(reason)});
 }
 
@@ -182,12 +125,3 @@ bool IsSameCode(const std::string& name, const std::string& served, const std::s
 }
 
 }  // namespace cubind::dropin
-
-// Shells end through _exit, which runs no destructor.
-extern "C" __attribute__((visibility("default"))) void _exit(int status) {
-  if (cubind::dropin::real_exit != nullptr) {
-    cubind::dropin::FinishRun();
-    cubind::dropin::real_exit(status);
-  }
-  while (true) syscall(SYS_exit_group, status);
-}

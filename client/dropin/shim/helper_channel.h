@@ -13,9 +13,6 @@ namespace cubind::dropin {
 // Asks for a job of `library`'s. Any trouble is a kDeclined.
 Reply AskHelper(Request request, const Library& library);
 
-// Lets the helper get ready for a job. It does not wait, and only the first call counts.
-void WakeHelper();
-
 inline constexpr char kUnusualCall[] = "unusual call";
 
 // Counts a call that went to the program's own library.

@@ -3,12 +3,14 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <cinttypes>
+#include <charconv>
 #include <climits>
 #include <cstdio>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "client/dropin/file_status.h"
 #include "client/dropin/shim/shared_table.h"
 
 namespace cubind::dropin {
@@ -25,10 +27,12 @@ std::string MappedFileAt(const void* address) {
   std::string path;
   std::vector<char> buffer(PATH_MAX + 128);
   while (std::fgets(buffer.data(), static_cast<int>(buffer.size()), maps) != nullptr) {
-    char* dash = nullptr;
-    const uintptr_t start = std::strtoumax(buffer.data(), &dash, 16);
-    if (wanted < start || wanted >= std::strtoumax(dash + 1, nullptr, 16)) continue;
     const std::string_view line = buffer.data();
+    uintptr_t start = 0;
+    uintptr_t end = 0;
+    const char* dash = std::from_chars(line.begin(), line.end(), start, 16).ptr;
+    std::from_chars(dash + 1, line.end(), end, 16);
+    if (wanted < start || wanted >= end) continue;
     if (const size_t slash = line.find('/'); slash != std::string_view::npos) {
       path = line.substr(slash, line.size() - slash - 1);
     }
@@ -40,10 +44,11 @@ std::string MappedFileAt(const void* address) {
 
 // Searches a loaded object and its dependencies. `version` may be null.
 void* FindThrough(const char* object, const char* name, const char* version) {
-  void* handle = *object == '\0' ? nullptr : dlopen(object, RTLD_LAZY | RTLD_NOLOAD);
+  void* handle = *object == '\0' ? nullptr : OpenLoaded(object);
   if (handle == nullptr) return nullptr;
-  void* function = version == nullptr ? RealDlsym(handle, name) : dlvsym(handle, name, version);
-  dlclose(handle);
+  void* function =
+      version == nullptr ? PlainDlsym()(handle, name) : PlainDlvsym(handle, name, version);
+  CloseLibrary(handle);
   return function;
 }
 
@@ -95,30 +100,76 @@ const Library* Library::Of(const void* function) {
   if (const Library* known = libraries.Find(object.base)) return known;
   if (!IsCompilerLibrary(object.name)) return nullptr;
   Library library;
-  library.handle_ = dlopen(object.name, RTLD_LAZY | RTLD_NOLOAD);
+  library.handle_ = OpenLoaded(object.name);
   if (library.handle_ == nullptr) return nullptr;
-  library.path_ = MappedFileAt(function);
-  stat(library.path_.c_str(), &library.file_);
+  library.function_ = function;
   return &libraries.Add(object.base, std::move(library));
 }
 
-bool Library::IsOnDisk() const {
+std::optional<std::string> Library::PathOnDisk() const {
+  std::string path = [this] {
+    const ShimLock lock;
+    return path_;
+  }();
+  if (path.empty()) path = MappedFileAt(function_);
   struct stat now {};
-  return stat(path_.c_str(), &now) == 0 && now.st_dev == file_.st_dev &&
-         now.st_ino == file_.st_ino && now.st_size == file_.st_size &&
-         now.st_mtim.tv_sec == file_.st_mtim.tv_sec && now.st_mtim.tv_nsec == file_.st_mtim.tv_nsec;
+  if (!ReadFileStatus(path.c_str(), now)) return std::nullopt;
+  const ShimLock lock;
+  if (path_.empty()) {
+    path_ = path;
+    file_ = now;
+  }
+  const bool is_same = now.st_dev == file_.st_dev && now.st_ino == file_.st_ino &&
+                       now.st_size == file_.st_size && now.st_mtim.tv_sec == file_.st_mtim.tv_sec &&
+                       now.st_mtim.tv_nsec == file_.st_mtim.tv_nsec;
+  return is_same ? std::optional(std::move(path)) : std::nullopt;
 }
 
-void* FindRequestedFunction(void* handle, const char* name, const void* caller) {
+bool Library::MakesPch() const {
+  const bool has_function = Find("nvrtcGetPCHCreateStatus") != nullptr;
+  ForgetLoaderError();
+  return has_function;
+}
+
+void Library::LoadBuiltins() const {
+  std::string path;
+  {
+    const ShimLock lock;
+    if (has_builtins_) return;
+    path = path_;
+  }
+  int major = 0;
+  int minor = 0;
+  const RealFunction version{Find("nvrtcVersion")};
+  if (version.address == nullptr || version(&major, &minor) != 0) return;
+  const size_t file = path.rfind('/') + 1;
+  const bool is_alternative = path.find(".alt.", file) != std::string::npos;
+  const std::string name = std::string("libnvrtc-builtins") + (is_alternative ? ".alt" : "") +
+                           ".so." + std::to_string(major) + '.' + std::to_string(minor);
+  // NVRTC asks for it by that name, which the loader first looks for among what is loaded.
+  if (OpenLoaded(name.c_str()) == nullptr &&
+      OpenLibrary((path.substr(0, file) + name).c_str()) == nullptr) {
+    OpenLibrary(name.c_str());
+  }
+  ForgetLoaderError();
+  const ShimLock lock;
+  has_builtins_ = true;
+}
+
+void* FindRequestedFunction(Dlsym next, void* handle, const char* name, const void* caller) {
   // The shim is the last preloaded library, so RTLD_NEXT means here what it does to the others.
-  void* function = RealDlsym(handle, name);
+  void* function = next(handle, name);
   if (function != nullptr || (handle != RTLD_DEFAULT && handle != RTLD_NEXT)) return function;
   // A plug-in also sees its own dependencies.
   return FindThrough(LoadedObject::At(caller).name, name, nullptr);
 }
 
 void* FindLinkedFunction(const char* name, const char* version, const void* caller) {
-  void* function = dlvsym(RTLD_NEXT, name, version);
+  // Another wrapper's function has no version, and stands in for all.
+  void* function = PlainDlsym()(RTLD_NEXT, name);
+  if (function == nullptr || IsCompilerLibrary(LoadedObject::At(function).name)) {
+    function = PlainDlvsym(RTLD_NEXT, name, version);
+  }
   // A plug-in's dependencies are not in the global scope.
   if (function == nullptr) function = FindThrough(LoadedObject::At(caller).name, name, version);
   // After a tail call, `caller` is in another object than the one that was linked.
@@ -128,7 +179,7 @@ void* FindLinkedFunction(const char* name, const char* version, const void* call
       if (function != nullptr) break;
     }
   }
-  dlerror();
+  ForgetLoaderError();
   return function;
 }
 

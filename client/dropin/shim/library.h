@@ -2,12 +2,12 @@
 
 #include <sys/stat.h>
 
+#include <optional>
 #include <string>
 
-namespace cubind::dropin {
+#include "client/dropin/shim/loader.h"
 
-// The C library's dlsym, or that of the next library which wraps it.
-void* RealDlsym(void* handle, const char* name);
+namespace cubind::dropin {
 
 // An NVRTC or nvJitLink that the program has loaded. It stays loaded from here on.
 class Library {
@@ -15,18 +15,23 @@ class Library {
   // The library that holds `function`, or null if that is neither of the two.
   static const Library* Of(const void* function);
 
-  // The file that is mapped, with links resolved.
-  const std::string& path() const { return path_; }
+  // The file that is mapped, with links resolved, if that path still names the loaded build.
+  std::optional<std::string> PathOnDisk() const;
 
-  // Whether `path` still names the build that was loaded.
-  bool IsOnDisk() const;
+  void* Find(const std::string& name) const { return PlainDlsym()(handle_, name.c_str()); }
 
-  void* Find(const std::string& name) const { return RealDlsym(handle_, name.c_str()); }
+  bool MakesPch() const;
+
+  // Opens what NVRTC opens in its first compile, and keeps: a program may give up its files later.
+  void LoadBuiltins() const;
 
  private:
   void* handle_ = nullptr;
-  std::string path_;
-  struct stat file_ {};
+  const void* function_ = nullptr;
+  // Filled in by the first job, under the ShimLock.
+  mutable std::string path_;
+  mutable struct stat file_ {};
+  mutable bool has_builtins_ = false;
 };
 
 // A function that the program meant to call.
@@ -42,8 +47,8 @@ struct RealFunction {
   std::string name;
 };
 
-// What dlsym would have given the code at `caller`.
-void* FindRequestedFunction(void* handle, const char* name, const void* caller);
+// What `next` would have given the code at `caller`.
+void* FindRequestedFunction(Dlsym next, void* handle, const char* name, const void* caller);
 
 // What the loader would have bound the code at `caller` to, had the shim not been loaded.
 void* FindLinkedFunction(const char* name, const char* version, const void* caller);

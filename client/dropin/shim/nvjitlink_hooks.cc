@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "client/dropin/file_status.h"
 #include "client/dropin/shim/helper_channel.h"
 #include "client/dropin/shim/hook.h"
 #include "client/dropin/shim/link.h"
@@ -34,7 +35,7 @@ std::optional<Item> CopyData(uint32_t type, const char* data, size_t size, const
 std::optional<Item> CopyFile(uint32_t type, const char* path) {
   struct stat info {};
   // A pipe can be read only once.
-  if (path == nullptr || stat(path, &info) != 0 || !S_ISREG(info.st_mode) ||
+  if (path == nullptr || !ReadFileStatus(path, info) || !S_ISREG(info.st_mode) ||
       static_cast<size_t>(info.st_size) > kMaxInputSize) {
     return std::nullopt;
   }

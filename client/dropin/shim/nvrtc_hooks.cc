@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "client/dropin/shim/automatic_pch.h"
 #include "client/dropin/shim/helper_channel.h"
 #include "client/dropin/shim/hook.h"
 #include "client/dropin/shim/output.h"
@@ -50,7 +51,11 @@ int Verify(const Library& library, void* handle, Program& program) {
   };
   const Reply& served = program.reply;
   const std::string& name = program.request.name;
-  if (status != kSuccess) {
+  if (served.status != kSuccess) {
+    const std::string log = real_output("nvrtcGetProgramLog");
+    program.is_served =
+        IsSameCode(name, std::to_string(served.status) + served.log, std::to_string(status) + log);
+  } else if (status != kSuccess) {
     program.is_served = IsSameCode(name, served.cubin + served.ptx + served.ltoir, "");
   } else if (!served.ltoir.empty()) {
     real_ltoir.Add(served.ltoir, real_output("nvrtcGetLTOIR"));
@@ -120,12 +125,15 @@ int Compile(const RealFunction& real, void* handle, int count, const char* const
   }
 
   program->request.options.assign(options, options + count);
-  program->reply = AskHelper(program->request, *real.library);
+  Request request = program->request;
+  if (real.library->MakesPch()) request.options = WithoutAutomaticPch(request.options);
+  program->reply = AskHelper(std::move(request), *real.library);
   if (program->reply.kind == Reply::Kind::kDeclined) return real(handle, count, options);
+  real.library->LoadBuiltins();
   program->is_served = true;
   program->skipped_compile = real;
   const bool verify = program->reply.kind == Reply::Kind::kServedToVerify;
-  return verify ? Verify(*real.library, handle, *program) : kSuccess;
+  return verify ? Verify(*real.library, handle, *program) : static_cast<int>(program->reply.status);
 }
 
 // Null when the real library is to answer. About an output that a compile did not make, it says

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "cubind/export.h"
 
@@ -25,9 +26,15 @@ enum class Origin {
   kCache,
   // The cache that the server shares with its replicas.
   kSharedCache,
+  // Binary::Deserialize made it.
+  kSaved,
+  // This process built it, now or earlier, with no daemon.
+  kInProcess,
+  // A pack, as CUBIND_PACKS names them.
+  kPack,
 };
 
-// "compiled", "joined", "cache" or "shared_cache".
+// "compiled", "joined", "cache", "shared_cache", "saved", "in_process" or "pack".
 CUBIND_EXPORT const char* ToString(Origin origin);
 
 // What a compile or link gave for one target. Immutable. Copies share the bytes.
@@ -43,11 +50,16 @@ class CUBIND_EXPORT Binary {
   const std::string& data() const;
   // The same on a hit as on the miss that made the entry.
   const std::string& log() const;
-  // The cache key, in hexadecimal.
+  // The cache key, in hexadecimal. Empty for what was built in the process.
   const std::string& key() const;
   Origin origin() const;
   // The symbol of each name expression, by the expression as it was given.
   const std::map<std::string, std::string>& lowered_names() const;
+
+  // Bytes to keep in a file or a program, from which Deserialize makes the binary again, in this
+  // release and later ones. It needs no toolkit, and throws kInvalidArgument if they are damaged.
+  std::string Serialize() const;
+  static Binary Deserialize(std::string_view bytes);
 
  private:
   friend struct internal::Access;

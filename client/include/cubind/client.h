@@ -19,8 +19,20 @@ CUBIND_EXPORT bool HasGpu();
 // The target of this thread's current device, such as "sm_90". Throws kNoGpu without one.
 CUBIND_EXPORT std::string CurrentTarget();
 
+// When a client compiles and links in the program's own process, with no daemon. Such a Binary's
+// origin is Origin::kInProcess.
+enum class InProcess {
+  // As CUBIND_IN_PROCESS says, and else kFallback.
+  kDefault,
+  // When the user's own daemon is wanted, and cannot be started. A named server that is down is an
+  // error, unless ClientOptions::fallback is "local".
+  kFallback,
+  kAlways,
+  kNever,
+};
+
 // A field that is left empty or false follows the variable beside it.
-struct ClientOptions {
+struct CUBIND_SECOND_LAYOUT ClientOptions {
   std::string server;                    // CUBIND_SERVER
   std::string token;                     // CUBIND_TOKEN
   std::string server_ca;                 // CUBIND_SERVER_CA
@@ -33,6 +45,8 @@ struct ClientOptions {
 
   // How many asynchronous requests are in flight at once, each on a thread. The rest wait.
   int max_threads = 32;
+
+  InProcess in_process = InProcess::kDefault;  // CUBIND_IN_PROCESS
 };
 
 // The way to the service. It connects at its first request, starting this user's daemon if no
@@ -51,7 +65,7 @@ class CUBIND_EXPORT Client {
 
   // Builds for this thread's current device, or for the target that an -arch option names, and
   // loads the result. The client keeps it: asking again gives the same module, with no RPC
-  // unless the program reads headers from the disk.
+  // unless the program reads headers from a folder on the disk that may change.
   Module Load(const Program& program) const;
   // Loads a cubin or PTX that was built earlier. Each call gives a module of its own.
   Module Load(const Binary& binary) const;

@@ -35,7 +35,7 @@ struct Dim3 {
   }
 };
 
-class LaunchConfig {
+class CUBIND_SECOND_LAYOUT LaunchConfig {
  public:
   // The grid counts blocks, and the block threads.
   constexpr LaunchConfig(Dim3 grid, Dim3 block) : grid_(grid), block_(block) {}
@@ -65,6 +65,30 @@ class LaunchConfig {
     return *this;
   }
 
+  // Programmatic dependent launch: the kernel may start before the one ahead of it in the stream
+  // has ended, and calls cudaGridDependencySynchronize() to wait for it. Needs sm_90 or newer.
+  constexpr LaunchConfig& ProgrammaticDependent() {
+    programmatic_ = true;
+    return *this;
+  }
+
+  // In place of the stream's priority. Lower numbers go first.
+  constexpr LaunchConfig& Priority(int priority) {
+    priority_ = priority;
+    has_priority_ = true;
+    return *this;
+  }
+
+  // Any others, as an array of CUlaunchAttribute or cudaLaunchAttribute. It is read at each launch.
+  template <typename Attribute>
+  constexpr LaunchConfig& Attributes(const Attribute* attributes, std::size_t count) {
+    static_assert(sizeof(Attribute) == 72 && std::is_enum_v<decltype(attributes->id)>,
+                  "an attribute is a CUlaunchAttribute or a cudaLaunchAttribute");
+    attributes_ = attributes;
+    attribute_count_ = count;
+    return *this;
+  }
+
  private:
   friend class internal::LoadedKernel;
 
@@ -73,8 +97,13 @@ class LaunchConfig {
   Dim3 cluster_ = 1;
   bool has_cluster_ = false;
   bool cooperative_ = false;
+  bool programmatic_ = false;
+  bool has_priority_ = false;
+  int priority_ = 0;
   std::size_t shared_bytes_ = 0;
   CUstream_st* stream_ = nullptr;
+  const void* attributes_ = nullptr;
+  std::size_t attribute_count_ = 0;
 };
 
 }  // namespace abi1

@@ -10,6 +10,7 @@
 
 #include "cubind/binary.h"
 #include "cubind/embedded_fragment.h"
+#include "cubind/embedded_headers.h"
 #include "cubind/export.h"
 
 namespace cubind {
@@ -34,6 +35,13 @@ class CUBIND_EXPORT Source {
     return Define(name, std::to_string(value));
   }
   Source& IncludeFolder(const std::string& path);
+  // The same for a folder that does not change while this process runs. Client::Load does not look
+  // at the disk again for a program whose headers all come from such folders, or from memory.
+  Source& FixedIncludeFolder(const std::string& path);
+  // Headers in the program itself. They are neither copied nor hashed.
+  Source& IncludeFolder(const EmbeddedHeaders& headers);
+  // Makes <cstdint>, <type_traits>, <cmath> and their like stand for the toolkit's libcu++.
+  Source& StandardHeaders();
   // Adds a header held in memory. It wins over any file of its name.
   Source& Header(std::string name, std::string text);
   // Instantiates a template or names a C++ symbol, as in "reduce<float, 256>" or "&ns::table".
@@ -54,6 +62,7 @@ class CUBIND_EXPORT Fragment {
   Fragment(const Source& source);
   // Neither copies nor hashes the bytes.
   Fragment(const EmbeddedFragment& embedded);
+  // The link keeps its lowered names.
   Fragment(const Binary& binary);
   // `name` is for messages.
   static Fragment FromBytes(std::string name, std::string bytes);

@@ -1,0 +1,7 @@
+add_library(cubind_manifest STATIC
+  digest_memo.cc
+  file_observer.cc
+  manifest.cc
+  own_process_paths.cc
+  virtual_path.cc)
+target_link_libraries(cubind_manifest PUBLIC cubind_os)

@@ -1,0 +1,208 @@
+#include "base/manifest/digest_memo.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/os/cache_folder.h"
+#include "base/status.h"
+
+namespace cubind {
+namespace {
+
+// A file could change again within one tick of its file system's clock, and keep its stamp.
+constexpr absl::Duration kSettlingTime = absl::Seconds(2);
+constexpr size_t kMaxInMemory = 100'000;
+
+// The table has a fixed size and no lock. A slot vouches for itself, so one that is torn, damaged
+// or another boot's is only a miss. It is not mapped, since then a full disk would be a signal.
+struct Slot {
+  uint64_t file = 0;
+  std::array<char, 24> check{};
+  std::array<char, Digest::kSize> digest{};
+};
+using Bucket = std::array<Slot, 8>;
+constexpr uint64_t kBuckets = 8192;
+
+uint64_t NumberOfFile(const FileStamp& stamp) {
+  uint64_t number = 0;
+  const Digest mixed = Hasher().Number(stamp.device).Number(stamp.inode).Finish();
+  std::memcpy(&number, mixed.view().data(), sizeof number);
+  return number;
+}
+
+off_t OffsetOfBucket(uint64_t file) { return static_cast<off_t>(file % kBuckets * sizeof(Bucket)); }
+
+Bucket ReadBucket(const UniqueFd& table, uint64_t file) {
+  Bucket bucket;
+  return pread(table.get(), &bucket, sizeof bucket, OffsetOfBucket(file)) > 0 ? bucket : Bucket();
+}
+
+Slot SlotFor(absl::string_view scope, const FileStamp& stamp, absl::string_view digest) {
+  Hasher hasher;
+  hasher.Field("digest memo 1", scope).Number(stamp.device).Number(stamp.inode).Number(stamp.size);
+  const Digest check =
+      hasher.Number(stamp.modified_ns).Number(stamp.changed_ns).Raw(digest).Finish();
+  Slot slot{.file = NumberOfFile(stamp)};
+  check.view().copy(slot.check.data(), slot.check.size());
+  digest.copy(slot.digest.data(), slot.digest.size());
+  return slot;
+}
+
+UniqueFd OpenTable(const std::string& folder) {
+  // A write past that limit would end the program.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < kBuckets * sizeof(Bucket)) return {};
+  if (!MakePrivateFolder(folder).ok()) return {};
+  UniqueFd table(
+      open((folder + "/digests").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  struct stat info {};
+  const bool is_private = fstat(table.get(), &info) == 0 && S_ISREG(info.st_mode) &&
+                          info.st_uid == geteuid() && (info.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+  return is_private ? std::move(table) : UniqueFd();
+}
+
+// Only the first write to a mapped page moves a file's times. The kernel refuses a read lease on
+// a file that anyone has open or mapped for writing; NFS and SMB refuse it for other reasons too.
+bool HasWriter(const std::string& path) {
+  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  // A writer that comes during the lease raises this signal, which unlike SIGIO is ignored.
+  if (fcntl(fd.get(), F_SETSIG, SIGURG) != 0) return false;
+  if (fcntl(fd.get(), F_SETLEASE, F_RDLCK) != 0) return errno == EAGAIN && !IsOnNetwork(path);
+  fcntl(fd.get(), F_SETLEASE, F_UNLCK);
+  return false;
+}
+
+// Whether any change from now on will show in the stamp. The files of /proc have size 0.
+bool IsAtRest(const std::string& path, const FileStamp& stamp) {
+  const absl::Time changed = absl::FromUnixNanos(std::max(stamp.changed_ns, stamp.modified_ns));
+  return stamp.size > 0 && absl::Now() - changed >= kSettlingTime && !HasWriter(path);
+}
+
+// The number of the file's mount, if the kernel has ones that it never gives again (Linux 6.8).
+std::optional<uint64_t> UniqueMountOf(const std::string& path) {
+  // Of <linux/stat.h>, where the build's may be older than the kernel.
+  constexpr uint32_t kUniqueMount = 0x4000;
+  struct {
+    uint32_t mask = 0;
+    std::array<char, 140> before{};
+    uint64_t mount = 0;
+    std::array<char, 104> after{};
+  } info;
+  if (syscall(SYS_statx, AT_FDCWD, path.c_str(), 0, kUniqueMount, &info) != 0) return std::nullopt;
+  return (info.mask & kUniqueMount) != 0 ? std::optional(info.mount) : std::nullopt;
+}
+
+std::optional<Digest> HashFile(const std::string& path) {
+  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  std::string buffer(size_t{64} << 10, '\0');
+  Hasher hasher;
+  while (fd.valid()) {
+    const ssize_t count = read(fd.get(), buffer.data(), buffer.size());
+    if (count == 0) return hasher.Finish();
+    if (count > 0) hasher.Raw(absl::string_view(buffer.data(), count));
+    if (count < 0 && errno != EINTR) break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+DigestMemo::DigestMemo(const std::string& cache_folder)
+    : boot_(ReadFile("/proc/sys/kernel/random/boot_id").value_or("")) {
+  if (!cache_folder.empty() && !boot_.empty()) table_ = OpenTable(cache_folder + "/run");
+}
+
+DigestMemo& DigestMemo::OfThisUser() {
+  static auto* const memo = new DigestMemo(OwnCacheFolder().value_or(""));
+  return *memo;
+}
+
+absl::StatusOr<Digest> DigestMemo::DigestOf(const std::string& path) {
+  struct stat info {};
+  if (stat(path.c_str(), &info) == 0) {
+    if (!S_ISREG(info.st_mode)) {
+      return absl::FailedPreconditionError(absl::StrCat(path, " is not a regular file"));
+    }
+    const auto digest = FindOrRead(path, FileStamp::Of(info), [&] { return HashFile(path); });
+    if (digest) return *digest;
+  }
+  return ErrnoStatus(absl::StatusCode::kFailedPrecondition, absl::StrCat("cannot read ", path));
+}
+
+std::optional<Digest> DigestMemo::FindOrRead(const std::string& path, const FileStamp& stamp,
+                                             absl::FunctionRef<std::optional<Digest>()> read) {
+  if (const std::optional<Digest> known = FindInMemory(stamp)) return known;
+  const std::optional<std::string> scope = ScopeOf(path, stamp);
+  std::optional<Digest> digest = scope ? FindInTable(*scope, stamp) : std::nullopt;
+  if (!digest) {
+    const bool is_at_rest = IsAtRest(path, stamp);
+    digest = read();
+    if (!digest || !is_at_rest || FileStamp::OfPath(path) != stamp) return digest;
+    if (scope) KeepInTable(*scope, stamp, *digest);
+  }
+  KeepInMemory(stamp, *digest);
+  return digest;
+}
+
+std::optional<Digest> DigestMemo::FindInMemory(const FileStamp& stamp) {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = digests_.find({stamp.device, stamp.inode});
+  if (found == digests_.end() || found->second.first != stamp) return std::nullopt;
+  return found->second.second;
+}
+
+void DigestMemo::KeepInMemory(const FileStamp& stamp, const Digest& digest) {
+  const absl::MutexLock lock(&mutex_);
+  if (digests_.size() >= kMaxInMemory) digests_.clear();
+  digests_[{stamp.device, stamp.inode}] = {stamp, digest};
+}
+
+std::optional<std::string> DigestMemo::ScopeOf(const std::string& path,
+                                               const FileStamp& stamp) const {
+  if (!table_.valid()) return std::nullopt;
+  if (stamp.changed_ns % 1'000'000'000 != 0) return boot_;
+  // Images such as SquashFS have made-up times, in whole seconds, and the next image that is
+  // mounted gets the same device and inode numbers.
+  const std::optional<uint64_t> mount = UniqueMountOf(path);
+  return mount ? std::optional(absl::StrCat(boot_, " ", *mount)) : std::nullopt;
+}
+
+std::optional<Digest> DigestMemo::FindInTable(absl::string_view scope,
+                                              const FileStamp& stamp) const {
+  const uint64_t file = NumberOfFile(stamp);
+  for (const Slot& slot : ReadBucket(table_, file)) {
+    const absl::string_view digest(slot.digest.data(), slot.digest.size());
+    if (slot.file == file && slot.check == SlotFor(scope, stamp, digest).check) {
+      return Digest::FromBytes(digest);
+    }
+  }
+  return std::nullopt;
+}
+
+void DigestMemo::KeepInTable(absl::string_view scope, const FileStamp& stamp,
+                             const Digest& digest) const {
+  const Slot slot = SlotFor(scope, stamp, digest.view());
+  const Bucket bucket = ReadBucket(table_, slot.file);
+  const auto place_of = [&](uint64_t file) -> size_t {
+    return std::ranges::find(bucket, file, &Slot::file) - bucket.begin();
+  };
+  size_t place = place_of(slot.file);
+  if (place == bucket.size()) place = place_of(0);
+  // By the clock, so that two files do not take one slot from each other for ever.
+  if (place == bucket.size()) place = absl::ToUnixMicros(absl::Now()) % bucket.size();
+  std::ignore = pwrite(table_.get(), &slot, sizeof slot,
+                       OffsetOfBucket(slot.file) + static_cast<off_t>(place * sizeof slot));
+}
+
+}  // namespace cubind

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "base/digest.h"
+#include "base/os/file.h"
+
+namespace cubind {
+
+// Remembers the digests of files that have not changed since they were read. Thread-safe.
+class DigestMemo {
+ public:
+  // Remembers in memory alone.
+  DigestMemo() = default;
+  // Also shares what it knows with this user's other processes, through a file in the cache
+  // folder. If that is "" or the file cannot be used, it remembers in memory alone.
+  explicit DigestMemo(const std::string& cache_folder);
+
+  // The one in OwnCacheFolder(), opened on first use.
+  static DigestMemo& OfThisUser();
+
+  // The digest of the regular file at `path`. Its bytes are not kept.
+  absl::StatusOr<Digest> DigestOf(const std::string& path);
+
+  // The same for a caller that has the file's stamp and wants its bytes: `read` digests the file,
+  // and is called only if the digest is not known.
+  std::optional<Digest> FindOrRead(const std::string& path, const FileStamp& stamp,
+                                   absl::FunctionRef<std::optional<Digest>()> read);
+
+ private:
+  std::optional<Digest> FindInMemory(const FileStamp& stamp);
+  void KeepInMemory(const FileStamp& stamp, const Digest& digest);
+  // Names the time and place within which a stamp means one file. Nothing if the table cannot
+  // have the file.
+  std::optional<std::string> ScopeOf(const std::string& path, const FileStamp& stamp) const;
+  std::optional<Digest> FindInTable(absl::string_view scope, const FileStamp& stamp) const;
+  void KeepInTable(absl::string_view scope, const FileStamp& stamp, const Digest& digest) const;
+
+  UniqueFd table_;
+  // Device and inode numbers mean nothing on another host, or after a reboot.
+  std::string boot_;
+  absl::Mutex mutex_;
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, std::pair<FileStamp, Digest>> digests_
+      ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace cubind

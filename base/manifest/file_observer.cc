@@ -1,0 +1,93 @@
+#include "base/manifest/file_observer.h"
+
+#include <cerrno>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+#include "base/limits.h"
+
+namespace cubind {
+namespace {
+
+absl::Status CannotRead(const std::string& path, absl::string_view why) {
+  return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", why));
+}
+
+// After any other error, such as a network file system's, the file may well be there.
+bool MeansMissing(int error) {
+  return error == ENOENT || error == ENOTDIR || error == EACCES || error == ELOOP ||
+         error == ENAMETOOLONG;
+}
+
+}  // namespace
+
+FileState FileObserver::Observe(const std::string& path, bool read) {
+  const absl::string_view folder = FolderOf(path);
+  const auto known = is_folder_missing_.find(folder);
+  if (known != is_folder_missing_.end() && known->second) return {};
+
+  struct stat info {};
+  bool exists = lstat(path.c_str(), &info) == 0;
+  const bool is_link = exists && S_ISLNK(info.st_mode);
+  if (is_link) exists = stat(path.c_str(), &info) == 0;
+  const int error = errno;
+  if (own_paths_ && own_paths_->Contains(path, is_link)) {
+    met_own_path_ = true;
+    return Unreadable(path, CannotRead(path, "it is private to a process"));
+  }
+  if (!exists) {
+    if (!MeansMissing(error)) {
+      return Unreadable(path, CannotRead(path, std::generic_category().message(error)));
+    }
+    if (known == is_folder_missing_.end() && !folder.empty()) {
+      const std::string name(folder);
+      is_folder_missing_[name] = stat(name.c_str(), &info) != 0 && MeansMissing(errno);
+    }
+    return {};
+  }
+  FileState state;
+  state.identity =
+      identities_.try_emplace({info.st_dev, info.st_ino}, identities_.size() + 1).first->second;
+  if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode)) {
+    return Unreadable(path, CannotRead(path, "it is not a regular file"), state.identity);
+  }
+  state.kind = S_ISDIR(info.st_mode) ? FileKind::kDirectory : FileKind::kRegular;
+  state.size = info.st_size;
+  if (!read || state.kind != FileKind::kRegular) return state;
+  if (state.size > max_size_) {
+    return Unreadable(path, CheckFileSize({.max_file_size = max_size_}, path, state.size),
+                      state.identity);
+  }
+
+  state.digest = memo_.FindOrRead(path, FileStamp::Of(info), [&] { return Read(path); });
+  if (!state.digest) state.kind = FileKind::kUnreadable;
+  return state;
+}
+
+std::optional<Blob> FileObserver::Content(const std::string& path, const Digest& digest) {
+  if (!contents_.contains(digest) && Read(path) != digest) return std::nullopt;
+  return contents_.at(digest);
+}
+
+std::optional<Digest> FileObserver::Read(const std::string& path) {
+  absl::StatusOr<std::string> data = ReadFile(path, max_size_);
+  if (!data.ok()) {
+    problems_[path] = absl::InvalidArgumentError(data.status().message());
+    return std::nullopt;
+  }
+  const Blob blob(*std::move(data));
+  contents_.try_emplace(blob.digest(), blob);
+  return blob.digest();
+}
+
+FileState FileObserver::Unreadable(const std::string& path, absl::Status why, uint64_t identity) {
+  problems_[path] = std::move(why);
+  return {FileKind::kUnreadable, identity};
+}
+
+absl::Status UnreadableFileError(absl::string_view path) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("the compile needs ", path, ", which is there but cannot be read"));
+}
+
+}  // namespace cubind

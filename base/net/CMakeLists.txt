@@ -1,0 +1,7 @@
+add_library(cubind_net STATIC
+  address.cc
+  credential_files.cc
+  host_lookup.cc
+  listening_socket.cc
+  socket_path.cc)
+target_link_libraries(cubind_net PUBLIC cubind_os)

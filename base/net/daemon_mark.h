@@ -1,0 +1,12 @@
+#pragma once
+
+namespace cubind {
+
+// The trailing metadata in which a server says what it is, in every answer. So a client learns at
+// no round trip's cost whether its own daemon should be replaced. The first release sends none.
+inline constexpr char kDaemonMarkName[] = "cubind-daemon";
+
+// Its first word. A daemon that was started on demand adds its HardLimits.
+inline constexpr char kDaemonGeneration[] = "2";
+
+}  // namespace cubind

@@ -1,0 +1,14 @@
+# What libcubind.so shares with the rest. It goes into other people's programs, so nothing here may
+# need more than the standard library.
+add_library(cubind_plain STATIC
+  fragment_kind.cc
+  frame_socket.cc
+  installation.cc
+  library_folders.cc
+  memory_folders.cc
+  target_name.cc
+  toolkit_search.cc)
+set_source_files_properties(toolkit_search.cc PROPERTIES
+  COMPILE_DEFINITIONS CUBIND_BUILD_TOOLKIT="${CUBIND_CUDA_ROOT}")
+target_include_directories(cubind_plain PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(cubind_plain PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

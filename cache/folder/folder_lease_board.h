@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
+#include "cache/folder/folder_files.h"
+#include "cache/folder/mount_guard.h"
+#include "cache/lease_board.h"
+
+namespace cubind {
+
+// Leases as files, whose holders keep changing them. One has lapsed when this host has seen it
+// unchanged for a lifetime, so no two clocks are ever compared.
+class FolderLeaseBoard : public LeaseBoard {
+ public:
+  // `guard` must outlive this.
+  FolderLeaseBoard(std::string folder, MountGuard& guard)
+      : files_(std::move(folder)), guard_(guard) {}
+
+  absl::StatusOr<State> Look(const Digest& task_key, const Digest& job_key) override;
+  absl::StatusOr<State> Take(const Digest& task_key, const Holder& holder) override;
+  void Renew(const std::vector<Holder>& holders) override;
+  void Release(const Holder& holder) override;
+  void SetVersion(const Digest& task_key, const std::string& version) override;
+  absl::StatusOr<std::vector<bool>> AreHeld(const std::vector<Digest>& job_keys) override;
+  absl::Duration watch_period() const override { return absl::Milliseconds(25); }
+
+ private:
+  struct Seen {
+    std::string text;
+    std::chrono::steady_clock::time_point since;
+  };
+
+  // Notes that the job's lease was just read with that text.
+  bool IsLive(const Digest& job_key, const absl::StatusOr<std::string>& text);
+  absl::StatusOr<std::string> VersionOf(const Digest& task_key);
+  absl::StatusOr<std::string> TextOf(const Digest& job_key);
+
+  const FolderFiles files_;
+  MountGuard& guard_;
+  std::atomic<uint64_t> renewals_ = 0;
+  // Keeps a renewal from putting a lease back that is being released.
+  absl::Mutex renewal_mutex_;
+  absl::Mutex mutex_;
+  absl::flat_hash_map<Digest, Seen> seen_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace cubind

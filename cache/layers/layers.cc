@@ -1,0 +1,48 @@
+#include "cache/layers/layers.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace cubind {
+
+const std::vector<std::shared_ptr<Tier>>& Layers::lower() {
+  absl::call_once(look_, [this] {
+    lower_ = set_->packs.Look();
+    if (set_->shared.tier) lower_.tiers.push_back(set_->shared.tier);
+    has_looked_ = true;
+  });
+  return lower_.tiers;
+}
+
+std::vector<Tier*> Layers::All() {
+  std::vector<Tier*> all = {&local_};
+  for (const std::shared_ptr<Tier>& tier : lower()) all.push_back(tier.get());
+  return all;
+}
+
+std::optional<Blob> Layers::PeekBlob(absl::string_view digest) {
+  for (Tier* tier : All()) {
+    if (std::optional<Blob> blob = tier->PeekBlob(digest)) return blob;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> Layers::Problems() const {
+  if (!has_looked_) return {};
+  std::vector<std::string> problems = lower_.problems;
+  for (const std::shared_ptr<Tier>& tier : lower_.tiers) {
+    const Tier::Traits& traits = tier->traits();
+    if (const absl::Status health = tier->store().health(); !health.ok()) {
+      problems.emplace_back(health.message());
+    }
+    // A shared tier mends itself.
+    if (!traits.is_read_only || tier->damaged_records() == 0) continue;
+    problems.push_back(traits.origin == v1::ORIGIN_PACK
+                           ? absl::StrCat("the pack ", traits.name,
+                                          " is damaged, or was signed with another "
+                                          "--shared-cache-secret-file; some of it is not served")
+                           : absl::StrCat("a part of the cache in ", traits.name, " is damaged"));
+  }
+  return problems;
+}
+
+}  // namespace cubind

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "cache/leases.h"
+#include "cache/tier.h"
+#include "cubind/v1/cubind.pb.h"
+
+namespace cubind {
+
+// The tier that other daemons write to as well, in Valkey or a folder. Both are null without one.
+struct SharedTier {
+  // Fails only for a wrong setting: one that cannot be reached is tried again with each use.
+  // `damage_total` must outlive it.
+  static absl::StatusOr<SharedTier> Open(const v1::Layers& setting, const Seal& seal,
+                                         std::atomic<uint64_t>& damage_total);
+
+  std::shared_ptr<Tier> tier;
+  std::shared_ptr<Leases> leases;
+};
+
+}  // namespace cubind

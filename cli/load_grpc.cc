@@ -1,0 +1,15 @@
+// Loading gRPC takes a third of a command that hits, and such a command makes no RPC.
+
+#include "base/status.h"
+#include "cli/module.h"
+#include "client/grpc/grpc_transport.h"
+
+namespace cubind {
+
+absl::StatusOr<const GrpcTransports*> FindGrpcTransports() {
+  static const auto& found = *new auto(cli::LoadFromModule("libcubind-grpc.so", "kCubindGrpc"));
+  CUBIND_RETURN_IF_ERROR(found.status());
+  return static_cast<const GrpcTransports*>(*found);
+}
+
+}  // namespace cubind

@@ -1,0 +1,128 @@
+#include "cli/miss_watch.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <iostream>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "absl/strings/str_split.h"
+#include "base/os/file.h"
+
+namespace cubind::cli {
+namespace {
+
+constexpr size_t kMaxNamed = 50;
+
+// What the helper writes to the pipe.
+class MissLines {
+ public:
+  explicit MissLines(UniqueFd pipe) : pipe_(std::move(pipe)) {
+    fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
+  }
+
+  // Negative once the helper has ended.
+  int fd() const { return pipe_.get(); }
+
+  void Drain() {
+    char buffer[4096];
+    ssize_t count = 0;
+    while ((count = read(pipe_.get(), buffer, sizeof buffer)) > 0) text_.append(buffer, count);
+    if (count == 0) pipe_ = UniqueFd();
+  }
+
+  // Returns whether all were hits.
+  bool Report() const {
+    std::map<absl::string_view, int> misses;
+    int total = 0;
+    for (const absl::string_view line : absl::StrSplit(text_, '\n', absl::SkipEmpty())) {
+      ++misses[line];
+      ++total;
+    }
+    if (total == 0 && !pipe_.valid() && text_.empty()) {
+      std::cerr << "cubind run: --fail-on-miss: the helper ended early, so misses went unseen\n";
+      return false;
+    }
+    if (total == 0) return true;
+    std::cerr << "cubind run: --fail-on-miss: " << total
+              << (total == 1 ? " call was" : " calls were")
+              << " not served from the cache; `cubind explain` says why\n";
+    size_t named = 0;
+    for (const auto& [line, count] : misses) {
+      if (named++ == kMaxNamed) {
+        std::cerr << "  and " << misses.size() - kMaxNamed << " more\n";
+        break;
+      }
+      std::cerr << "  " << line << (count > 1 ? ", " + std::to_string(count) + " times" : "")
+                << "\n";
+    }
+    return false;
+  }
+
+ private:
+  UniqueFd pipe_;
+  std::string text_;
+};
+
+// Reaps the orphans too that come to a container's first process.
+std::optional<int> ExitCodeOf(pid_t child) {
+  int status = 0;
+  for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+    if (ended == child) return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+int WatchForMisses(const std::function<int(int misses_fd)>& run, int failure) {
+  sigset_t watched;
+  sigset_t old_mask;
+  sigemptyset(&watched);
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+    sigaddset(&watched, signal);
+  }
+  pthread_sigmask(SIG_BLOCK, &watched, &old_mask);
+  // If it is ignored, the child's status is lost.
+  const sighandler_t old_handler = std::signal(SIGCHLD, SIG_DFL);
+  const UniqueFd signals(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
+  int ends[2] = {-1, -1};
+  const pid_t child = signals.valid() && pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+  if (child < 0) {
+    std::perror("cubind run: cannot start the program");
+    return failure;
+  }
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    std::signal(SIGCHLD, old_handler);
+    pthread_sigmask(SIG_SETMASK, &old_mask, nullptr);
+    _exit(run(ends[1]));
+  }
+  close(ends[1]);
+  MissLines misses{UniqueFd(ends[0])};
+  std::optional<int> code;
+  while (!code) {
+    pollfd events[] = {{signals.get(), POLLIN, 0}, {misses.fd(), POLLIN, 0}};
+    poll(events, std::size(events), -1);
+    for (signalfd_siginfo info{}; read(signals.get(), &info, sizeof info) > 0;) {
+      // A terminal's signals reach the child by themselves.
+      const int signal = static_cast<int>(info.ssi_signo);
+      if (signal != SIGCHLD && info.ssi_code != SI_KERNEL) kill(child, signal);
+    }
+    code = ExitCodeOf(child);
+    misses.Drain();
+  }
+  const bool were_hits = misses.Report();
+  return *code != 0 || were_hits ? *code : failure;
+}
+
+}  // namespace cubind::cli

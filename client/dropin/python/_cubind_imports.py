@@ -1,0 +1,57 @@
+"""Waits for the program to import Triton. Every Python of the run loads this, so it imports little.
+
+TRITON_CACHE_MANAGER would do, but a process that keeps it and cannot import the class fails.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
+# The function of _cubind_triton that each module is given to, once it has run.
+_ADAPTERS = {"triton.runtime.cache": "adapt_cache", "triton.compiler.compiler": "adapt_compiler"}
+
+
+def _own_module(name: str) -> "ModuleType":
+    from importlib.util import module_from_spec, spec_from_file_location
+
+    if name not in sys.modules:
+        spec: Any = spec_from_file_location(name, os.path.join(_FOLDER, name + ".py"))
+        module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+        sys.modules[name] = module
+    return sys.modules[name]
+
+
+class TritonWatcher:
+    def find_spec(self, name: str, path: "Any", target: "Any" = None) -> "ModuleSpec | None":
+        if name not in _ADAPTERS:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
+        spec: Any = next(filter(None, specs), None)
+        loader: Any = getattr(spec, "loader", None)
+        # Only a loader of one file is this module's alone.
+        if getattr(loader, "name", None) != name:
+            return None
+
+        def run_and_adapt(module: "ModuleType") -> None:
+            del loader.exec_module
+            loader.exec_module(module)
+            try:
+                _own_module("_cubind_deposits")
+                getattr(_own_module("_cubind_triton"), _ADAPTERS[name])(module)
+            except Exception:  # A Triton that is built otherwise runs as it did.
+                pass
+
+        loader.exec_module = run_and_adapt
+        return spec  # type: ignore[no-any-return]
+
+
+def watch() -> None:
+    sys.meta_path.insert(0, TritonWatcher())

@@ -1,0 +1,97 @@
+#include "client/library/builder.h"
+
+#include "base/os/environment.h"
+#include "base/plain/strings.h"
+#include "client/library/checks.h"
+#include "client/library/driver/process_claim.h"
+
+namespace cubind {
+namespace {
+
+// A child has the sockets and locks of its parent's requests, but not the threads.
+constinit ProcessClaim requests;
+
+// How long a service that could not be had is left alone.
+constexpr std::chrono::seconds kFallbackPeriod(30);
+
+InProcess InProcessOfVariable() {
+  const std::string value = Lowered(Environment("CUBIND_IN_PROCESS"));
+  if (value.empty() || value == "fallback") return InProcess::kFallback;
+  if (value == "always" || IsOn(value)) return InProcess::kAlways;
+  if (value == "never" || value == "0") return InProcess::kNever;
+  throw Error(ErrorCode::kInvalidArgument,
+              Concat("CUBIND_IN_PROCESS is '", value, "'; write always, never or fallback"));
+}
+
+ClientOptions WithVariables(ClientOptions options) {
+  const auto fill = [](std::string& field, const char* variable) {
+    if (field.empty()) field = Environment(variable);
+  };
+  fill(options.server, "CUBIND_SERVER");
+  fill(options.token, "CUBIND_TOKEN");
+  fill(options.server_ca, "CUBIND_SERVER_CA");
+  fill(options.client_cert, "CUBIND_CLIENT_CERT");
+  fill(options.client_key, "CUBIND_CLIENT_KEY");
+  fill(options.fallback, "CUBIND_FALLBACK");
+  fill(options.toolchain, "CUBIND_USE_TOOLCHAIN");
+  options.keep_paths |= IsOn(Environment("CUBIND_KEEP_PATHS"));
+  if (const std::string paths = Environment("CUBIND_ALLOW_PATH"); options.allow_paths.empty()) {
+    for (const std::string_view path : Pieces(paths, ":")) options.allow_paths.emplace_back(path);
+  }
+  if (options.in_process == InProcess::kDefault) options.in_process = InProcessOfVariable();
+  return options;
+}
+
+void CheckSucceeded(const Work& work, const Built& built) {
+  if (built.succeeded) return;
+  const auto* source = std::get_if<SourceWork>(&work);
+  throw Error(
+      ErrorCode::kBuildFailed,
+      Concat(source != nullptr ? source->name + " does not compile" : "the fragments do not link",
+             " for ", built.target),
+      built.log);
+}
+
+void AddNamesOfBinaries(const Work& work, std::vector<SymbolName>& names) {
+  const auto* link = std::get_if<LinkWork>(&work);
+  if (link == nullptr) return;
+  for (const FragmentWork& fragment : link->fragments) {
+    names.insert(names.end(), fragment.lowered_names.begin(), fragment.lowered_names.end());
+  }
+}
+
+}  // namespace
+
+Builder::Builder(const ClientOptions& options, const std::vector<std::string>& library_folders)
+    : options_(WithVariables(options)),
+      service_(options_, library_folders),
+      local_(options_.toolchain, library_folders) {}
+
+std::vector<Built> Builder::Build(const Order& order, const Work& work) {
+  if (!requests.Claim()) ThrowInherited("cubind");
+  std::vector<Built> results = BuildAnywhere(order, work);
+  for (Built& built : results) {
+    CheckSucceeded(work, built);
+    AddNamesOfBinaries(work, built.lowered_names);
+  }
+  return results;
+}
+
+std::vector<Built> Builder::BuildAnywhere(const Order& order, const Work& work) {
+  if (options_.in_process != InProcess::kAlways && Clock::now() >= fallen_back_until_.load()) {
+    try {
+      return service_.Build(order, work);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kUnavailable || !MayFallBack()) throw;
+      fallen_back_until_ = Clock::now() + kFallbackPeriod;
+    }
+  }
+  return local_.Build(order, work);
+}
+
+bool Builder::MayFallBack() const {
+  return options_.in_process != InProcess::kNever &&
+         (options_.server.empty() || options_.fallback == "local");
+}
+
+}  // namespace cubind

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+namespace cubind {
+
+struct Replacement {
+  std::string_view symbol;
+  const void* address;
+};
+
+// Makes one loaded library find these addresses for symbols that it imports, for the life of the
+// process. The rest of the program is not affected, as it would be by exporting them.
+void ReplaceImports(void* library, std::initializer_list<Replacement> replacements);
+
+}  // namespace cubind

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <array>
+#include <cstdint>
+#include <cstdio>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/plain/memory_folders.h"
+#include "client/library/work.h"
+
+namespace cubind {
+
+// What a compile found at a path of the disk, if only that nothing was there.
+class Sighting {
+ public:
+  explicit Sighting(std::string path) : path_(std::move(path)), stamp_(StampOf(path_)) {}
+
+  void NoteBytes(const std::string& bytes);
+  bool StillHolds() const;
+
+ private:
+  using Stamp = std::array<uint64_t, 6>;
+  static Stamp StampOf(const std::string& path);
+
+  std::string path_;
+  Stamp stamp_;
+  // Of a file so new that an edit might not move its times.
+  std::optional<std::string> bytes_;
+};
+
+// While it lives, NVRTC's look-ups on this thread come here. They find the source's folders in
+// memory, and else go to the disk, where those outside the fixed folders are noted.
+class WatchedDisk {
+ public:
+  // Once for each NVRTC. Other callers of that library go on seeing the plain disk.
+  static void Attach(void* nvrtc);
+
+  WatchedDisk(const SourceWork& source, std::string working_directory,
+              const std::vector<std::string>& toolkit_folders);
+  WatchedDisk(const WatchedDisk&) = delete;
+  ~WatchedDisk();
+
+  bool IsFixed(const std::string& path) const;
+  std::string Anchored(const std::string& path) const;
+
+  // False if the compile went elsewhere, as under `cubind run`: each one looks at something.
+  bool was_asked() const { return was_asked_; }
+  bool read_only_fixed_files() const { return read_only_fixed_files_; }
+  // The path of a header that is UTF-16, or "".
+  const std::string& utf16_file() const { return utf16_file_; }
+  std::vector<Sighting> TakeSightings();
+
+ private:
+  static int StatHook(const char* path, struct stat* info);
+  static int VersionedStatHook(int version, const char* path, struct stat* info);
+  static FILE* OpenHook(const char* path, const char* mode);
+  static char* WorkingDirectoryHook(char* buffer, size_t size);
+
+  int Stat(const std::string& path, struct stat& info);
+  FILE* Open(const std::string& path);
+  FILE* OpenText(const std::string& path, std::string_view text);
+
+  const std::string working_directory_;
+  MemoryFolders memory_;
+  std::vector<std::string> fixed_folders_;
+  // NVRTC stats these in every compile, only to know them if they are included.
+  std::vector<std::string> routine_paths_;
+  std::map<std::string, Sighting> sightings_;
+  std::deque<std::string> texts_;
+  std::string utf16_file_;
+  bool was_asked_ = false;
+  bool read_only_fixed_files_ = true;
+};
+
+}  // namespace cubind

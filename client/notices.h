@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "absl/strings/string_view.h"
+
+namespace cubind {
+
+// Says something that the user should know, though the call goes on. It goes to standard error,
+// once in the life of the process. Thread-safe.
+void Tell(absl::string_view notice);
+
+// For a process that has no standard error. While one exists, notices wait in it instead.
+class PendingNotices {
+ public:
+  PendingNotices();
+  PendingNotices(const PendingNotices&) = delete;
+  ~PendingNotices();
+
+  // The lines that have come since the last call, each with its newline.
+  static std::string Take();
+};
+
+}  // namespace cubind

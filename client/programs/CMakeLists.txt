@@ -1,0 +1,15 @@
+# What the run's helper needs to serve calls of nvcc and ptxas.
+add_library(cubind_programs STATIC
+  call_folders.cc
+  call_manifest.cc
+  call_view.cc
+  file_access.cc
+  mentions.cc
+  tool_command.cc
+  tool_environment.cc
+  tool_frames.cc
+  tool_job.cc
+  tool_options.cc)
+target_link_libraries(cubind_programs PUBLIC cubind_connection)
+
+add_subdirectory(runner)

@@ -1,0 +1,234 @@
+#include "client/programs/call_manifest.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "base/manifest/virtual_path.h"
+#include "base/os/file.h"
+#include "base/status.h"
+#include "client/programs/mentions.h"
+#include "client/programs/tool_command.h"
+
+namespace cubind::programs {
+namespace {
+
+using enum FileAccess::Kind;
+
+// These differ between machines with the same compilers, and do not reach the code. The libraries
+// that the loader's cache leads to are in the manifest themselves.
+bool IsIgnored(absl::string_view path) {
+  for (const char* start :
+       {"/etc/ld.so.cache", "/etc/localtime", "/usr/share/zoneinfo/", "/etc/passwd",
+        "/etc/nsswitch.conf", "/usr/lib/locale/", "/usr/share/locale"}) {
+    if (absl::StartsWith(path, start)) return true;
+  }
+  return absl::StrContains(path, "/gconv/gconv-modules");
+}
+
+bool IsSharedLibrary(absl::string_view path) {
+  return absl::EndsWith(path, ".so") || absl::StrContains(FileNameOf(path), ".so.");
+}
+
+// Nothing for a program, a library, or a file that cannot be read.
+std::optional<std::string> TextOf(const std::string& path) {
+  char start[4] = {};
+  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (read(fd.get(), start, sizeof start) < 0 || absl::string_view(start, 4) == "\177ELF")
+    return {};
+  absl::StatusOr<std::string> text = ReadFile(path);
+  return text.ok() ? std::optional(*std::move(text)) : std::nullopt;
+}
+
+class ManifestMaker {
+ public:
+  ManifestMaker(const ObservedRun& run, CallView& view)
+      : run_(run),
+        view_(view),
+        mentions_(run.folders),
+        real_input_(run.folders.Spell(kInputName, true).value_or("")) {}
+
+  absl::StatusOr<std::vector<v1::Observation>> Make();
+
+ private:
+  absl::Status ReadTexts();
+  void AddAccess(const FileAccess& access);
+  bool IsOnlyWhereToSearch(const std::string& path);
+  void AddSearches();
+  void AddResolution(const FileAccess& access);
+  void Add(const std::string& path, bool read);
+
+  const ObservedRun& run_;
+  CallView& view_;
+  Mentions mentions_;
+  const std::string real_input_;
+  // Every path that the tool used, as it spelled it.
+  std::set<std::string> used_;
+  // Whether each is read.
+  std::map<std::string, bool> paths_;
+};
+
+absl::StatusOr<std::vector<v1::Observation>> ManifestMaker::Make() {
+  for (const std::string& word : run_.words) mentions_.AddWord(word);
+  CUBIND_RETURN_IF_ERROR(ReadTexts());
+  if (mentions_.uses_clock()) {
+    return absl::FailedPreconditionError("code that mentions __TIME__ or __DATE__");
+  }
+  for (const FileAccess& access : run_.accesses) AddAccess(access);
+  AddSearches();
+  for (const FileAccess& access : run_.accesses) {
+    if (access.kind == kResolve) AddResolution(access);
+  }
+  for (const std::string& name : mentions_.variables())
+    paths_[CallView::PathOfVariable(name)] = true;
+  for (const std::string& path : run_.other_paths) paths_[path] = true;
+
+  std::vector<v1::Observation> manifest;
+  for (const auto& [path, read] : paths_) {
+    const FileState state = view_.Look(path, read);
+    if (read && state.kind == FileKind::kUnreadable) {
+      return absl::FailedPreconditionError("an input that is not a readable file; it is " + path);
+    }
+    v1::Observation& file = manifest.emplace_back();
+    file.set_path(path);
+    file.set_kind(static_cast<v1::FileKind>(state.kind));
+    file.set_identity(state.identity);
+    if (read && state.digest) file.set_digest(state.digest->bytes());
+  }
+  // Last, so that the digests too are of what the tool saw.
+  for (const FileAccess& access : run_.accesses) {
+    if (!IsIgnored(access.path) && !access.IsCurrent(FromCaller(run_.call, access.path))) {
+      return absl::AbortedError("a file changed during the compile; it is " + access.path);
+    }
+  }
+  return manifest;
+}
+
+absl::Status ManifestMaker::ReadTexts() {
+  std::set<uint64_t> seen;
+  for (const FileAccess& access : run_.accesses) {
+    if (absl::StartsWith(access.path, kVirtualPrefix)) {
+      return absl::FailedPreconditionError("a path that starts with /@");
+    }
+    if ((access.kind != kRead && access.kind != kRun) || access.found.empty()) continue;
+    const FileState state = view_.Look(access.path, false);
+    if (state.kind != FileKind::kRegular || !seen.insert(state.identity).second) continue;
+    const std::optional<std::string> text =
+        IsIgnored(access.path) ? std::nullopt : TextOf(FromCaller(run_.call, access.path));
+    if (!text) continue;
+    mentions_.AddText(*text);
+    // The kernel opens a script's interpreter by itself.
+    if (absl::string_view line = *text; access.kind == kRun && absl::ConsumePrefix(&line, "#!")) {
+      line = absl::StripLeadingAsciiWhitespace(line);
+      paths_[std::string(line.substr(0, line.find_first_of(" \t\n")))] = true;
+    }
+  }
+  return absl::OkStatus();
+}
+
+void ManifestMaker::AddAccess(const FileAccess& access) {
+  const std::string& path = access.path;
+  if (access.kind == kResolve || IsIgnored(path)) return;
+  // These two are in the key by their content, and other callers have other names for them.
+  const bool is_input = path == run_.folders.input() || path == real_input_;
+  if (path == run_.call.program || (is_input && !mentions_.IsIncluded(FileNameOf(path)))) return;
+  used_.insert(path);
+  if (access.kind == kRun) used_.insert(RealPath(FromCaller(run_.call, path)).value_or(path));
+
+  if (access.kind == kList) {
+    for (const std::string& name : mentions_.PathsFor(path))
+      paths_[CallView::PathOfListing(name)] = true;
+  } else if (access.found.empty() || !IsOnlyWhereToSearch(path)) {
+    Add(path, access.kind != kLook);
+  }
+}
+
+// Whether a path that exists came from where this caller happens to stand or search. Another
+// caller need not have it.
+bool ManifestMaker::IsOnlyWhereToSearch(const std::string& path) {
+  const FileState state = view_.Look(path, false);
+  if (state.kind == FileKind::kRegular) {
+    if (!IsSharedLibrary(path)) return false;
+    const std::vector<std::string> found = view_.Search("LD_LIBRARY_PATH", FileNameOf(path));
+    return !found.empty() && found.front() == path && run_.folders.Readings(path).empty();
+  }
+  for (const CallFolders::Reading& reading : run_.folders.Readings(path)) {
+    if (reading.rest.empty() && reading.folder->name != "/@source/") return false;
+  }
+  if (state.identity == view_.Look(".", false).identity) return true;
+  for (const char* variable : {"LD_LIBRARY_PATH", "LIBRARY_PATH"}) {
+    for (const std::string& folder : view_.SearchFolders(variable)) {
+      if (folder.empty()) continue;
+      if (path + "/" == folder || (absl::StartsWith(path, folder) && absl::EndsWith(path, "/."))) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+// Another caller has other folders in these variables, and must find the same files there.
+void ManifestMaker::AddSearches() {
+  const std::vector<std::string> folders = view_.SearchFolders("PATH");
+  for (const FileAccess& access : run_.accesses) {
+    const absl::string_view name = FileNameOf(access.path);
+    if (access.kind == kRead && IsSharedLibrary(name) && !access.found.empty()) {
+      paths_[CallView::PathOfSearch("LD_LIBRARY_PATH", 0, name)] = true;
+    }
+    if (name == "specs") paths_[CallView::PathOfSearch("LIBRARY_PATH", 0, name)] = true;
+    if (folders.empty() || access.kind == kRead || access.kind == kResolve ||
+        access.path == run_.call.program || FolderOf(access.path) != folders.front()) {
+      continue;
+    }
+    // A wrapper passes over itself, and takes the next.
+    const std::vector<std::string> found = view_.Search("PATH", name);
+    for (size_t skipped = 0;
+         skipped == 0 || (skipped < found.size() && used_.contains(found[skipped])); ++skipped) {
+      paths_[CallView::PathOfSearch("PATH", skipped, name)] = true;
+    }
+  }
+}
+
+// Where the tool went on with a path that it had resolved, both must stay one file. That is not
+// needed for the way to a folder of the call's, which each caller resolves anew.
+void ManifestMaker::AddResolution(const FileAccess& access) {
+  const std::string& real = access.found;
+  if (real.empty()) return;
+  const auto inner_prefix = [&](const std::string& path) {
+    const std::vector<CallFolders::Reading> readings = run_.folders.Readings(path);
+    return readings.empty() ? "" : readings.front().prefix();
+  };
+  const bool leads_to_folder =
+      std::ranges::any_of(run_.folders.folders(), [&](const CallFolders::Folder& folder) {
+        return absl::StartsWith(FromCaller(run_.call, folder.spelling), access.path + "/");
+      });
+  const bool is_within_folder = !leads_to_folder && !run_.folders.Readings(access.path).empty();
+  for (auto path = used_.lower_bound(real); path != used_.end() && absl::StartsWith(*path, real);
+       ++path) {
+    if (*path != real && (*path)[real.size()] != '/') continue;
+    if (is_within_folder || inner_prefix(*path).size() <= real.size()) {
+      Add(access.path, false);
+      Add(real, false);
+      return;
+    }
+  }
+}
+
+void ManifestMaker::Add(const std::string& path, bool read) {
+  for (const std::string& name : mentions_.PathsFor(path)) paths_[name] |= read;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<v1::Observation>> ManifestOfRun(const ObservedRun& run, CallView& view) {
+  return ManifestMaker(run, view).Make();
+}
+
+}  // namespace cubind::programs

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/programs/call_view.h"
+#include "client/programs/file_access.h"
+#include "cubind/v1/cubind.pb.h"
+
+namespace cubind::programs {
+
+// What is known of one observed run of a tool.
+struct ObservedRun {
+  const ToolCall& call;
+  const CallFolders& folders;
+  const std::vector<FileAccess>& accesses;
+  // The options and variables that are in the key as they stand.
+  const std::vector<std::string>& words;
+  // Paths that the result depends on, though the kernel may not show it so.
+  std::vector<std::string> other_paths;
+};
+
+// Says what the run depended on, in paths that `view` of any other caller can check. Fails with
+// the reason if the result must not be stored.
+absl::StatusOr<std::vector<v1::Observation>> ManifestOfRun(const ObservedRun& run, CallView& view);
+
+}  // namespace cubind::programs

@@ -1,0 +1,124 @@
+#include "client/programs/call_view.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "client/programs/tool_command.h"
+
+namespace cubind::programs {
+namespace {
+
+constexpr absl::string_view kVariable = "/@variable/";
+constexpr absl::string_view kToolName = "/@name";
+constexpr absl::string_view kListing = "/@listing/";
+
+}  // namespace
+
+std::string CallView::PathOfVariable(absl::string_view name) {
+  return absl::StrCat(kVariable, name);
+}
+
+std::string CallView::PathOfToolName() { return std::string(kToolName); }
+
+std::string CallView::PathOfListing(absl::string_view folder) {
+  return absl::StrCat(kListing, folder);
+}
+
+std::string CallView::PathOfSearch(absl::string_view variable, size_t skipped,
+                                   absl::string_view name) {
+  return absl::StrCat("/@", variable, "/", skipped, "/", name);
+}
+
+FileState CallView::Look(absl::string_view path, bool read) {
+  if (absl::StrContains(path, '\0')) return {};
+  if (path == kToolName) return StateOfText(path, FileNameOf(call_.arguments.front()));
+  absl::string_view rest = path;
+  if (absl::ConsumePrefix(&rest, kVariable)) return StateOfText(path, VariableOf(call_, rest));
+  if (absl::ConsumePrefix(&rest, kListing)) {
+    const std::optional<std::string> folder = folders_.Spell(rest);
+    if (!folder) return {};
+    std::set<std::string> names;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(FromCaller(call_, *folder), error), end;
+         !error && entry != end; entry.increment(error)) {
+      names.insert(entry->path().filename());
+    }
+    return error ? FileState() : StateOfText(path, absl::StrJoin(names, "/"));
+  }
+  for (const absl::string_view variable : kSearchVariables) {
+    rest = path;
+    if (!absl::ConsumePrefix(&rest, "/@") || !absl::ConsumePrefix(&rest, variable) ||
+        !absl::ConsumePrefix(&rest, "/")) {
+      continue;
+    }
+    const std::vector<std::string> found = Search(variable, FileNameOf(rest));
+    size_t skipped = 0;
+    if (!absl::SimpleAtoi(rest.substr(0, rest.find('/')), &skipped) || skipped >= found.size()) {
+      return {};
+    }
+    return LookAtFile(found[skipped], read);
+  }
+  const std::optional<std::string> spelled = folders_.Spell(path);
+  return spelled ? LookAtFile(*spelled, read) : FileState();
+}
+
+const std::vector<std::string>& CallView::SearchFolders(absl::string_view variable) {
+  const auto [known, is_new] = search_folders_.try_emplace(variable);
+  const std::string value = is_new ? VariableOf(call_, variable) : "";
+  if (value.empty()) return known->second;
+  // nvcc searches its own folder first, whether or not that is on PATH.
+  const auto own_folder = RealPath(FromCaller(call_, folders_.Spell("/@cuda-bin/").value_or("/")));
+  for (const absl::string_view folder : absl::StrSplit(value, ':')) {
+    if (variable == "PATH" && RealPath(FromCaller(call_, folder)) == own_folder) continue;
+    known->second.push_back(folder.empty() ? "" : absl::StrCat(folder, "/"));
+  }
+  return known->second;
+}
+
+std::vector<std::string> CallView::Search(absl::string_view variable, absl::string_view name) {
+  std::vector<std::string> found;
+  for (const std::string& folder : SearchFolders(variable)) {
+    const std::string path = absl::StrCat(folder, name);
+    if (access(FromCaller(call_, path).c_str(), variable == "PATH" ? X_OK : R_OK) == 0 &&
+        LookAtFile(path, false).kind == FileKind::kRegular) {
+      found.push_back(path);
+    }
+  }
+  return found;
+}
+
+FileState CallView::LookAtFile(const std::string& path, bool read) {
+  const std::string whole = FromCaller(call_, path);
+  struct stat info {};
+  if (stat(whole.c_str(), &info) != 0) return {};
+  FileState state;
+  state.identity =
+      identities_.try_emplace(absl::StrCat(info.st_dev, " ", info.st_ino), identities_.size() + 1)
+          .first->second;
+  state.kind = S_ISDIR(info.st_mode)   ? FileKind::kDirectory
+               : S_ISREG(info.st_mode) ? FileKind::kRegular
+                                       : FileKind::kUnreadable;
+  if (!read || state.kind != FileKind::kRegular) return state;
+  if (const absl::StatusOr<Digest> digest = memo_.DigestOf(whole); digest.ok()) {
+    state.digest = *digest;
+  } else {
+    state.kind = FileKind::kUnreadable;
+  }
+  return state;
+}
+
+FileState CallView::StateOfText(absl::string_view path, absl::string_view text) {
+  return {FileKind::kRegular, identities_.try_emplace(path, identities_.size() + 1).first->second,
+          Digest::Of(text)};
+}
+
+}  // namespace cubind::programs

@@ -1,0 +1,316 @@
+#include "client/programs/tool_command.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/os/file.h"
+#include "base/status.h"
+
+namespace cubind::programs {
+namespace {
+
+using enum ToolOption::Role;
+using Words = std::vector<std::string>;
+
+constexpr uint64_t kMaxOptionsFileSize = uint64_t{1} << 20;
+constexpr int kMaxOptionsFiles = 64;
+
+// Options of the host compiler that name further outputs after the first, or ask about this CPU.
+constexpr absl::string_view kUnservedForHost[] = {"-M",
+                                                  "-save-temps",
+                                                  "-gsplit-dwarf",
+                                                  "--coverage",
+                                                  "-ftest-coverage",
+                                                  "-fprofile-",
+                                                  "-fdump-",
+                                                  "-fstack-usage",
+                                                  "-ftime-trace",
+                                                  "-fcallgraph-info",
+                                                  "-march=native",
+                                                  "-mtune=native",
+                                                  "-mcpu=native"};
+
+absl::Status Unserved(absl::string_view reason) { return absl::UnimplementedError(reason); }
+
+// Splits as nvcc does. In a file, quotes only hold a word together; in a variable they stay in it.
+absl::StatusOr<Words> SplitWords(absl::string_view text, bool is_file) {
+  Words words(1);
+  bool is_quoted = false;
+  for (const char c : text) {
+    const bool is_space = c == ' ' || (is_file && (c == '\t' || c == '\r' || c == '\n'));
+    if (c == '\\' || (absl::ascii_iscntrl(c) && (is_quoted || !is_space))) {
+      return Unserved("escapes or control characters in options");
+    }
+    if (c == '"') is_quoted = !is_quoted;
+    if (is_space && !is_quoted) {
+      words.emplace_back();
+    } else if (c != '"' || !is_file) {
+      words.back() += c;
+    }
+  }
+  if (is_quoted) return Unserved("an open quote in options");
+  std::erase(words, "");
+  return words;
+}
+
+std::string WithSuffix(absl::string_view path, absl::string_view suffix) {
+  const absl::string_view name = FileNameOf(path);
+  return absl::StrCat(FolderOf(path), name.substr(0, name.rfind('.')), suffix);
+}
+
+bool IsSource(absl::string_view path) {
+  return std::ranges::any_of(
+      std::initializer_list<const char*>{".cu", ".c", ".cc", ".cxx", ".cpp", ".ptx", ".i", ".ii"},
+      [&](const char* suffix) { return absl::EndsWith(path, suffix); });
+}
+
+bool IsNoFileOfTheCallers(const ToolCall& call, const std::string& path) {
+  struct stat info {};
+  const bool is_own_to_process =
+      absl::StartsWith(path, "/proc/") ||
+      (absl::StartsWith(path, "/dev/") && !absl::StartsWith(path, "/dev/shm/"));
+  return path == "-" || is_own_to_process ||
+         (stat(FromCaller(call, path).c_str(), &info) == 0 && !S_ISREG(info.st_mode));
+}
+
+class CommandReader {
+ public:
+  explicit CommandReader(const ToolCall& call) : call_(call) {}
+
+  absl::Status Read(const Words& words);
+  absl::StatusOr<ToolCommand> Finish() &&;
+
+ private:
+  absl::Status Take(const ToolOption& option, const std::string& value);
+  absl::Status ReadOptionsFiles(const std::string& names);
+  absl::Status CheckForHost(absl::string_view options);
+  void NoteTarget(absl::string_view value);
+  absl::Status NameNvccOutputs();
+
+  const ToolCall& call_;
+  ToolCommand command_;
+  Words inputs_;
+  Words phases_;
+  Words unknown_;
+  std::map<ToolOption::Role, std::string> names_;
+  bool links_ = false;
+  bool forwards_unknown_ = false;
+  bool wants_dependencies_ = false;
+  int options_files_ = 0;
+};
+
+absl::Status CommandReader::Read(const Words& words) {
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    const auto first = word;
+    if (word->size() < 2 || word->front() != '-') {
+      inputs_.push_back(*word);
+    } else if (std::optional<OptionWord> read = ReadOptionWord(call_.tool, *word)) {
+      const ToolOption& option = *read->option;
+      if (option.takes_value && !read->value) {
+        if (++word == words.end()) return Unserved(absl::StrCat(*first, " without a value"));
+        read->value = *word;
+      }
+      CUBIND_RETURN_IF_ERROR(Take(option, read->value.value_or("")));
+      if (names_.contains(option.role) || option.role == kOptionsFile) continue;
+    } else {
+      unknown_.push_back(*word);
+      command_.settings.push_back({kForHost, "", *word});
+    }
+    command_.words.insert(command_.words.end(), first, word + 1);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CommandReader::Take(const ToolOption& option, const std::string& value) {
+  const std::string name = absl::StrCat("--", option.name);
+  switch (option.role) {
+    case kQuery:
+      return absl::CancelledError();
+    case kLink:
+      links_ = true;
+      break;
+    case kUnserved:
+      return Unserved(absl::StrCat(call_.tool, " ", name));
+    case kOptionsFile:
+      return ReadOptionsFiles(value);
+    case kOutput:
+    case kOutputFolder:
+    case kDependencyFile:
+    case kDependencyTarget:
+      if (!value.empty() && value.find_first_of("\"\\") == std::string::npos &&
+          names_.try_emplace(option.role, value).second) {
+        return absl::OkStatus();
+      }
+      return Unserved(absl::StrCat("a repeated or quoted ", name));
+    case kThreads:
+      if (!value.empty() && std::ranges::all_of(value, absl::ascii_isdigit))
+        return absl::OkStatus();
+      break;
+    case kIncludeFolder:
+    case kSystemFolder:
+    case kPreInclude:
+      if (value.find_first_of("\"\\") != std::string::npos) {
+        command_.settings.push_back({kPlain, name, value});
+        return absl::OkStatus();
+      }
+      for (const absl::string_view path : absl::StrSplit(value, ',')) {
+        command_.settings.push_back({option.role, name, std::string(path)});
+      }
+      return absl::OkStatus();
+    case kForHost:
+      CUBIND_RETURN_IF_ERROR(CheckForHost(value));
+      break;
+    case kPhase:
+      phases_.emplace_back(option.name);
+      break;
+    default:
+      break;
+  }
+  forwards_unknown_ |= option.role == kForwardUnknown;
+  wants_dependencies_ |= option.role == kDependencies;
+  command_.has_debug_paths |= option.role == kDebug;
+  command_.is_relocatable |=
+      (option.role == kRelocatable && value != "false") || name == "--device-c";
+  if (name == "--gpu-architecture" || name == "--generate-code" || name == "--gpu-name") {
+    if (absl::StrContains(value, "native")) return Unserved("-arch=native");
+    command_.is_relocatable |= absl::StrContains(value, "lto_");
+    NoteTarget(value);
+  }
+  command_.settings.push_back({option.role, name, value});
+  return absl::OkStatus();
+}
+
+absl::Status CommandReader::ReadOptionsFiles(const std::string& names) {
+  for (const absl::string_view name : absl::StrSplit(names, ',')) {
+    if (++options_files_ > kMaxOptionsFiles || IsNoFileOfTheCallers(call_, std::string(name))) {
+      return Unserved("an options file that cannot be read");
+    }
+    const absl::StatusOr<std::string> text = ReadFile(FromCaller(call_, name), kMaxOptionsFileSize);
+    if (!text.ok()) return Unserved("an options file that cannot be read");
+    CUBIND_ASSIGN_OR_RETURN(const Words words, SplitWords(*text, /*is_file=*/true));
+    CUBIND_RETURN_IF_ERROR(Read(words));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CommandReader::CheckForHost(absl::string_view options) {
+  for (const absl::string_view option : absl::StrSplit(options, absl::ByAnyChar(", \"'"))) {
+    for (const absl::string_view unserved : kUnservedForHost) {
+      if (absl::StartsWith(option, unserved)) {
+        return Unserved(absl::StrCat("the host compiler's ", option));
+      }
+    }
+    command_.has_debug_paths |= absl::StartsWith(option, "-g") && option != "-g0";
+  }
+  return absl::OkStatus();
+}
+
+void CommandReader::NoteTarget(absl::string_view value) {
+  const size_t start = value.find("sm_");
+  value.remove_prefix(start != value.npos ? start : std::min(value.find("compute_"), value.size()));
+  std::string name;
+  for (const char c : value.substr(0, 16)) {
+    if (!absl::ascii_isalnum(c) && c != '_') break;
+    name += c;
+  }
+  // All are named, so that `export --arch` finds the result by any.
+  constexpr size_t kMaxNames = 512;
+  std::string& names = command_.target;
+  if (name.empty() || names.size() > kMaxNames) return;
+  if (absl::StrContains("," + names + ",", "," + name + ",")) return;
+  names += (names.empty() ? "" : ",") + name;
+}
+
+absl::Status CommandReader::NameNvccOutputs() {
+  std::string& output = command_.output;
+  const std::string folder = names_.contains(kOutputFolder) ? names_[kOutputFolder] + "/" : "";
+  if (output.empty() && phases_.size() > 1) return Unserved("several phases without -o");
+  const std::string& phase = phases_.front();
+  const bool is_object = phase == "compile" || absl::StartsWith(phase, "device-");
+  const std::string suffix = is_object ? ".o" : phase == "optix-ir" ? ".optixir" : "." + phase;
+  const std::string name = output.empty() ? WithSuffix(FileNameOf(command_.input), suffix) : output;
+  if (output.empty()) output = folder + name;
+
+  const bool names_dependencies =
+      names_.contains(kDependencyFile) || names_.contains(kDependencyTarget);
+  if (!wants_dependencies_)
+    return names_dependencies ? Unserved("-MF or -MT without -MD") : absl::OkStatus();
+  command_.dependency_file =
+      names_.try_emplace(kDependencyFile, WithSuffix(output, ".d")).first->second;
+  command_.dependency_target = folder + names_.try_emplace(kDependencyTarget, name).first->second;
+  command_.words.insert(command_.words.end(), {"-MT", command_.dependency_target});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ToolCommand> CommandReader::Finish() && {
+  const bool is_nvcc = call_.tool == "nvcc";
+  if (is_nvcc && (links_ || (phases_.empty() && !inputs_.empty()))) {
+    return Unserved(std::ranges::any_of(inputs_, IsSource) ? "a compile and link by nvcc"
+                                                           : kPlainLink);
+  }
+  for (const std::string& word : unknown_) {
+    if (!forwards_unknown_) return Unserved(absl::StrCat("the unknown option ", word));
+    CUBIND_RETURN_IF_ERROR(CheckForHost(word));
+  }
+  if (inputs_.size() != 1) return Unserved("no single input");
+  // nvcc gives its words to a shell.
+  for (const std::string& word : command_.words) {
+    if (is_nvcc && word.find_first_of("$`") != std::string::npos)
+      return Unserved("$ or ` in an option");
+  }
+  command_.input = inputs_.front();
+  command_.output = names_[kOutput];
+  if (is_nvcc) {
+    CUBIND_RETURN_IF_ERROR(NameNvccOutputs());
+  } else if (command_.output.empty()) {
+    command_.output = "elf.o";
+  }
+  for (const std::string& path : {command_.input, command_.output, command_.dependency_file}) {
+    if (!path.empty() && IsNoFileOfTheCallers(call_, path)) {
+      return Unserved("an input or output that is not a regular file");
+    }
+  }
+  const auto real = [&](const std::string& path) { return RealPath(FromCaller(call_, path)); };
+  if (real(command_.input) && real(command_.input) == real(command_.output)) {
+    return Unserved("an output that is the input");
+  }
+  return std::move(command_);
+}
+
+}  // namespace
+
+absl::StatusOr<ToolCommand> ToolCommand::Parse(const ToolCall& call) {
+  CommandReader reader(call);
+  const auto read_variable = [&](absl::string_view name) -> absl::Status {
+    if (call.tool != "nvcc") return absl::OkStatus();
+    CUBIND_ASSIGN_OR_RETURN(const Words words, SplitWords(VariableOf(call, name), false));
+    return reader.Read(words);
+  };
+  CUBIND_RETURN_IF_ERROR(read_variable("NVCC_PREPEND_FLAGS"));
+  CUBIND_RETURN_IF_ERROR(reader.Read({call.arguments.begin() + 1, call.arguments.end()}));
+  CUBIND_RETURN_IF_ERROR(read_variable("NVCC_APPEND_FLAGS"));
+  return std::move(reader).Finish();
+}
+
+std::string VariableOf(const ToolCall& call, absl::string_view name) {
+  for (absl::string_view variable : call.environment) {
+    if (absl::ConsumePrefix(&variable, name) && absl::ConsumePrefix(&variable, "=")) {
+      return std::string(variable);
+    }
+  }
+  return "";
+}
+
+std::string FromCaller(const ToolCall& call, absl::string_view path) {
+  return absl::StartsWith(path, "/") ? std::string(path)
+                                     : absl::StrCat(call.working_directory, "/", path);
+}
+
+}  // namespace cubind::programs

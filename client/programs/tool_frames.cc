@@ -1,0 +1,65 @@
+#include "client/programs/tool_frames.h"
+
+#include "base/plain/coder.h"
+
+namespace cubind::programs {
+
+bool Fields(Is<FileAccess> auto& access, auto& coder) {
+  return coder(access.kind, access.path, access.found);
+}
+
+bool Fields(Is<ToolCall> auto& call, auto& coder) {
+  return coder(call.tool, call.program, call.file_system, call.working_directory, call.arguments,
+               call.environment);
+}
+
+bool Fields(Is<ToolOutputs> auto& outputs, auto& coder) {
+  return coder(outputs.code, outputs.dependencies, outputs.out, outputs.err);
+}
+
+bool Fields(Is<ToolOrder> auto& order, auto& coder) {
+  return coder(order.kind, order.output_path, order.dependency_path, order.outputs, order.arguments,
+               order.environment);
+}
+
+bool Fields(Is<ToolReport> auto& report, auto& coder) {
+  return coder(report.obstacle, report.outputs, report.accesses, report.seconds);
+}
+
+namespace {
+
+// Changes with the format, and differs from that of the shim's frames.
+constexpr uint32_t kFormat = 0xcb1d1001;
+
+template <typename Message>
+std::optional<Message> Decode(std::string_view frame) {
+  uint32_t format = 0;
+  Message message;
+  if (!FieldReader(frame)(format) || format != kFormat || !DecodeFields(frame, format, message)) {
+    return std::nullopt;
+  }
+  return message;
+}
+
+}  // namespace
+
+std::string Encode(const ToolCall& call) { return EncodeFields(kFormat, call); }
+std::string Encode(const ToolOrder& order) { return EncodeFields(kFormat, order); }
+std::string Encode(const ToolReport& report) { return EncodeFields(kFormat, report); }
+
+std::optional<ToolCall> DecodeToolCall(std::string_view frame) {
+  std::optional<ToolCall> call = Decode<ToolCall>(frame);
+  return call && !call->arguments.empty() ? call : std::nullopt;
+}
+
+std::optional<ToolOrder> DecodeToolOrder(std::string_view frame) {
+  std::optional<ToolOrder> order = Decode<ToolOrder>(frame);
+  if (order && order->kind > ToolOrder::Kind::kLast) order.reset();
+  return order;
+}
+
+std::optional<ToolReport> DecodeToolReport(std::string_view frame) {
+  return Decode<ToolReport>(frame);
+}
+
+}  // namespace cubind::programs

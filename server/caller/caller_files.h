@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/node_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "server/caller/caller_blobs.h"
+#include "server/caller/conversation.h"
+#include "server/caller/known_files.h"
+
+namespace cubind {
+
+// What is on the disk of one request's client. `source` is the position of a fragment, or 0.
+class CallerFiles {
+ public:
+  CallerFiles(Conversation& conversation, CallerBlobs& blobs)
+      : conversation_(conversation), blobs_(blobs) {}
+
+  // ---- For the request's own thread ----
+
+  absl::Status Accept(const v1::Observations& observations);
+  // What is at each path, with one question at most.
+  absl::StatusOr<std::vector<FileState>> ObserveAll(uint32_t source, const v1::ProbeList& list);
+  // The digest of that, as a manifest.
+  absl::StatusOr<Digest> ManifestDigest(uint32_t source, const v1::ProbeList& list);
+
+  // For a job's thread.
+  absl::StatusOr<FileState> Observe(uint32_t source, const v1::Probe& probe);
+
+ private:
+  std::optional<FileState> Find(uint32_t source, const v1::Probe& probe);
+
+  Conversation& conversation_;
+  CallerBlobs& blobs_;
+  absl::Mutex mutex_;
+  absl::node_hash_map<uint32_t, KnownFiles> files_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace cubind

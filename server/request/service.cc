@@ -1,0 +1,162 @@
+#include "server/request/service.h"
+
+#include <functional>
+
+#include "absl/cleanup/cleanup.h"
+#include "base/status.h"
+#include "server/request/resolver.h"
+#include "server/tool/tool.h"
+
+namespace cubind {
+namespace {
+
+constexpr int kMaxAttempts = 3;
+
+// Of the results that jobs gave. The search has made room for those that it read.
+uint64_t FreshBytes(absl::Span<const Answer> answers) {
+  uint64_t bytes = 0;
+  for (const Answer& answer : answers) {
+    const Verdict* verdict = answer.outcome->built();
+    const bool is_fresh =
+        answer.origin == v1::ORIGIN_COMPILED || answer.origin == v1::ORIGIN_JOINED;
+    if (verdict == nullptr || !is_fresh) continue;
+    for (const Blob& output : verdict->outputs) bytes += output.size();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Service>> Service::Start(Config config,
+                                                        std::unique_ptr<Tiers> tiers) {
+  auto service = std::make_unique<Service>(std::move(config), std::move(tiers));
+  CUBIND_RETURN_IF_ERROR(service->toolchains_.Start());
+  return service;
+}
+
+Service::Service(Config config, std::unique_ptr<Tiers> tiers)
+    : config_(std::move(config)),
+      tiers_(std::move(tiers)),
+      digests_(config_.cache_folder),
+      workers_(config_),
+      toolchains_(config_, tiers_->local(), digests_, std::bind_front(&Workers::Try, &workers_)),
+      runner_(config_, workers_, *tiers_, counters_),
+      scheduler_(config_.workers, config_.limits.max_queue) {
+  if (config_.no_compile_ahead) return;
+  ahead_.emplace(tiers_->local(), config_.workers, std::bind_front(&Service::Build, this));
+}
+
+absl::StatusOr<v1::BuildResponse> Service::Build(const v1::BuildRequest& request,
+                                                 Caller::Terms terms, Peer& peer) {
+  std::vector<v1::Unconfirmed> none;
+  return Serve(request, std::move(terms), peer, none);
+}
+
+absl::StatusOr<v1::LookupResponse> Service::Lookup(const v1::BuildRequest& request,
+                                                   std::shared_ptr<Layers> layers, Peer& peer) {
+  std::vector<v1::Unconfirmed> unconfirmed;
+  absl::StatusOr<v1::BuildResponse> hits =
+      Serve(request, {.is_lookup = true, .layers = std::move(layers)}, peer, unconfirmed);
+  if (!hits.ok() && !absl::IsNotFound(hits.status())) return hits.status();
+  v1::LookupResponse response;
+  if (hits.ok()) {
+    *response.mutable_response() = *std::move(hits);
+  } else {
+    *response.mutable_limits() = size_limits();
+    for (v1::Unconfirmed& list : unconfirmed) *response.add_unconfirmed() = std::move(list);
+  }
+  return response;
+}
+
+v1::SizeLimits Service::size_limits() const {
+  v1::SizeLimits limits;
+  limits.set_max_file_size(config_.limits.max_file_size);
+  limits.set_max_request_size(config_.limits.max_request_size);
+  return limits;
+}
+
+absl::StatusOr<v1::BuildResponse> Service::Serve(const v1::BuildRequest& request,
+                                                 Caller::Terms terms, Peer& peer,
+                                                 std::vector<v1::Unconfirmed>& unconfirmed) {
+  terms.utc_offset_seconds = request.utc_offset_seconds();
+  if (!terms.layers) terms.layers = tiers_->OwnLayers();
+  const auto caller =
+      std::make_shared<Caller>(std::move(terms), peer, tiers_->local(), digests_, config_.limits);
+  const absl::Cleanup leave = [&] { caller->Leave(); };
+  for (const v1::Observations& offer : request.offers()) {
+    CUBIND_RETURN_IF_ERROR(caller->files().Accept(offer));
+  }
+  for (int attempt = 1;; ++attempt) {
+    CacheSearch search(*tiers_, *caller, request);
+    absl::StatusOr<v1::BuildResponse> response = Execute(request, *caller, search);
+    unconfirmed = std::move(search.unconfirmed());
+    // ABORTED says that the toolchain changed or died under a job. The next plan has a new one.
+    if (!absl::IsAborted(response.status())) return response;
+    if (attempt == kMaxAttempts) return absl::InternalError(response.status().message());
+  }
+}
+
+// A request, from top to bottom. To resolve a job is to search for it, else to run it once and
+// store it.
+absl::StatusOr<v1::BuildResponse> Service::Execute(const v1::BuildRequest& request, Caller& caller,
+                                                   CacheSearch& search) {
+  Resolver resolver(search, scheduler_, caller.layers().leases(),
+                    std::bind_front(&JobRunner::Run, &runner_), caller);
+  CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<Plan> plan, MakePlan(request, caller));
+  CUBIND_ASSIGN_OR_RETURN(const auto prepared, resolver.Resolve(plan->preparations()));
+  CUBIND_ASSIGN_OR_RETURN(const absl::Span<const Job> jobs, plan->Jobs(prepared));
+  CUBIND_ASSIGN_OR_RETURN(const auto answers, resolver.Resolve(jobs));
+  Remember(request, caller, plan->preparations(), prepared);
+  Remember(request, caller, jobs, answers);
+  caller.blobs().DropLarge();  // The response will be one more copy of what may be very large.
+  caller.AwaitRoomFor(FreshBytes(answers));
+  CUBIND_ASSIGN_OR_RETURN(v1::BuildResponse response, plan->Respond(answers));
+  if (!caller.terms().is_background) Count(response, prepared);
+  return response;
+}
+
+absl::StatusOr<std::unique_ptr<Plan>> Service::MakePlan(const v1::BuildRequest& request,
+                                                        Caller& caller) {
+  const Tool* tool = Tool::For(request);
+  if (tool == nullptr) {
+    return absl::InvalidArgumentError(
+        "the request is neither a compile nor a link, nor for a deposit");
+  }
+  const bool is_lookup = caller.terms().is_lookup;
+  const auto accept = [&](const v1::Blob& blob, absl::string_view name) {
+    return caller.blobs().Accept(blob, name);
+  };
+  const auto choose = [&](const v1::ToolchainChoice& choice, const ToolchainNeeds& needs) {
+    return toolchains_.Choose(choice, needs, request.toolkits(), is_lookup);
+  };
+  return tool->MakePlan(request, {config_.limits, config_.salt, is_lookup, accept, choose});
+}
+
+void Service::Remember(const v1::BuildRequest& request, const Caller& caller,
+                       absl::Span<const Job> jobs, absl::Span<const Answer> answers) {
+  const Caller::Terms& terms = caller.terms();
+  if (terms.is_background || !ahead_) return;
+  for (size_t i = 0; i < jobs.size(); ++i) ahead_->Note(terms, request, jobs[i], answers[i]);
+}
+
+void Service::Count(const v1::BuildResponse& response, absl::Span<const Answer> prepared) {
+  const auto count_saving = [&](v1::Origin origin, double seconds) {
+    if (origin != v1::ORIGIN_COMPILED) counters_.Add(v1::Stats::kSecondsSavedFieldNumber, seconds);
+  };
+  for (const Answer& answer : prepared) {
+    count_saving(answer.origin, answer.outcome->verdict()->entry.build_seconds());
+  }
+  for (const v1::Result& result : response.results()) {
+    count_saving(result.origin(), result.build_seconds());
+    if (result.origin() == v1::ORIGIN_COMPILED) {
+      counters_.Add(v1::Stats::kMissesFieldNumber);
+    } else if (result.origin() == v1::ORIGIN_JOINED) {
+      counters_.Add(v1::Stats::kJoinsFieldNumber);
+    } else {
+      counters_.AddHit(result.origin());
+      workers_.spare_cores().NoteHit();
+    }
+  }
+}
+
+}  // namespace cubind

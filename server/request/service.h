@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cubind/v1/cubind.pb.h"
+#include "server/ahead/compile_ahead.h"
+#include "server/caller/caller.h"
+#include "server/config.h"
+#include "server/counters.h"
+#include "server/request/job_runner.h"
+#include "server/request/tiers.h"
+#include "server/run/scheduler.h"
+#include "server/run/workers.h"
+#include "server/toolchain/toolchain_set.h"
+
+namespace cubind {
+
+class CacheSearch;
+
+// Answers the requests of cubind.proto, whatever carried them. Thread-safe.
+class Service {
+ public:
+  static absl::StatusOr<std::unique_ptr<Service>> Start(Config config,
+                                                        std::unique_ptr<Tiers> tiers);
+  Service(Config config, std::unique_ptr<Tiers> tiers);
+
+  absl::StatusOr<v1::BuildResponse> Build(const v1::BuildRequest& request, Caller::Terms terms,
+                                          Peer& peer);
+  absl::StatusOr<v1::LookupResponse> Lookup(const v1::BuildRequest& request,
+                                            std::shared_ptr<Layers> layers, Peer& peer);
+
+  const Config& config() const { return config_; }
+  v1::SizeLimits size_limits() const;
+  Tiers& tiers() { return *tiers_; }
+  Counters& counters() { return counters_; }
+  ToolchainSet& toolchains() { return toolchains_; }
+  const Scheduler& scheduler() const { return scheduler_; }
+
+ private:
+  absl::StatusOr<v1::BuildResponse> Serve(const v1::BuildRequest& request, Caller::Terms terms,
+                                          Peer& peer, std::vector<v1::Unconfirmed>& unconfirmed);
+  absl::StatusOr<v1::BuildResponse> Execute(const v1::BuildRequest& request, Caller& caller,
+                                            CacheSearch& search);
+  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const v1::BuildRequest& request, Caller& caller);
+  void Remember(const v1::BuildRequest& request, const Caller& caller, absl::Span<const Job> jobs,
+                absl::Span<const Answer> answers);
+  void Count(const v1::BuildResponse& response, absl::Span<const Answer> prepared);
+
+  const Config config_;
+  const std::unique_ptr<Tiers> tiers_;
+  DigestMemo digests_;
+  Counters counters_;
+  Workers workers_;
+  ToolchainSet toolchains_;
+  JobRunner runner_;
+  Scheduler scheduler_;
+  // Last, since it makes requests of its own.
+  std::optional<CompileAhead> ahead_;
+};
+
+}  // namespace cubind

@@ -1,0 +1,88 @@
+#include "server/request/tiers.h"
+
+#include <chrono>
+#include <utility>
+
+#include "base/status.h"
+#include "server/tool/tool.h"
+
+namespace cubind {
+namespace {
+
+constexpr int kMaxHistory = 32;
+// The lists and the book-keeping of one result.
+constexpr uint64_t kCopyOverhead = 4096;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Tiers>> Tiers::Open(std::unique_ptr<LocalStore> local,
+                                                   const v1::Layers& own) {
+  std::unique_ptr<Tiers> tiers(new Tiers(std::move(local)));
+  CUBIND_ASSIGN_OR_RETURN(tiers->own_set_, tiers->sets_.For(own));
+  return tiers;
+}
+
+absl::StatusOr<std::shared_ptr<Layers>> Tiers::LayersFor(const v1::Layers& setting) {
+  CUBIND_ASSIGN_OR_RETURN(std::shared_ptr<LayerSet> set, sets_.For(setting));
+  return std::make_shared<Layers>(local_, std::move(set));
+}
+
+uint64_t Tiers::DamagedRecords(v1::Origin origin) const {
+  if (origin == v1::ORIGIN_PACK) return sets_.damaged_in_packs();
+  if (origin == v1::ORIGIN_SHARED_CACHE) return sets_.damaged_in_shared_tiers();
+  return local_.damaged_records();
+}
+
+void Tiers::Put(Layers& layers, const Job& job, const records::Recipe& recipe, Verdict& verdict) {
+  PutLocally(job, recipe, verdict);
+  if (Tier* shared = layers.shared(); shared != nullptr && shared->store().health().ok()) {
+    shared->PutResult(job.key, verdict.key, recipe, verdict.outputs, verdict.entry);
+  }
+}
+
+void Tiers::Copy(const Job& job, const records::Recipe& recipe, Verdict verdict) {
+  // The recipe's lists of paths are about as large as it is.
+  uint64_t bytes = 2 * recipe.ByteSizeLong() + verdict.entry.ByteSizeLong() + kCopyOverhead;
+  for (const Blob& output : verdict.outputs) bytes += output.size();
+  if (!local_store_->WouldWait(bytes)) return PutLocally(job, recipe, verdict);
+  const absl::MutexLock lock(&mutex_);
+  // What comes during another copy stays where it is, until its next hit.
+  if (late_copy_.valid() &&
+      late_copy_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    return;
+  }
+  late_copy_ =
+      std::async(std::launch::async, [this, job, recipe, verdict = std::move(verdict)]() mutable {
+        Verdict own = std::move(verdict);  // The future would keep its bytes.
+        PutLocally(job, recipe, own);
+      });
+}
+
+void Tiers::PutLocally(const Job& job, const records::Recipe& recipe, Verdict& verdict) {
+  if (local().PutResult(job.key, verdict.key, recipe, verdict.outputs, verdict.entry)) {
+    for (const Digest& key : job.tool->HistoryKeysOf(job.task)) {
+      local().AddToList(key, verdict.entry.recipe(), kMaxHistory);
+    }
+  }
+}
+
+// A hit reads none of an entry's inputs, yet `warm` needs them. So once eviction is near, they
+// count as used each time a quarter of the cache has turned over.
+void Tiers::KeepInputs(const Job& job, const records::Entry& entry) {
+  if (local_store_->totals().bytes < local_store_->size_limit() / 2) return;
+  {
+    const absl::MutexLock lock(&mutex_);
+    const uint64_t turnover = local_store_->turnover();
+    if (std::exchange(kept_at_turnover_, turnover) != turnover) kept_recipes_.clear();
+    if (!kept_recipes_.insert(entry.recipe()).second) return;
+  }
+  const auto keep = [&](absl::string_view bytes) {
+    if (const auto digest = Digest::FromBytes(bytes)) local_store_->Touch(Table::kBlobs, *digest);
+  };
+  for (const Input& input : job.tool->InputsOf(job.task)) keep(input.digest);
+  if (const auto recipe = local().GetMessage<records::Recipe>(entry.recipe())) {
+    for (const records::File& file : recipe->client_files().files()) keep(file.digest());
+  }
+}
+
+}  // namespace cubind

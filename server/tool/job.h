@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/blob.h"
+#include "records.pb.h"
+#include "server/toolchain/toolchain.h"
+
+namespace cubind {
+
+class Tool;
+
+// One task that a request needs done, with what it takes to do it here.
+struct Job {
+  const Tool* tool = nullptr;
+  records::Task task;
+  Digest key;
+  // Null for a tool that needs none of the server's.
+  std::shared_ptr<const Toolchain> toolchain;
+  // Whose files it sees: the position of its fragment, or 0.
+  uint32_t source = 0;
+  // The output that the request is after.
+  v1::Format format = v1::FORMAT_UNSPECIFIED;
+  // Which outputs a hit has to read from the cache.
+  enum class Need { kNone, kOne, kAll } need = Need::kOne;
+  // Whether an error in its code is stored, and served from the cache.
+  bool keeps_errors = false;
+  // Inputs that earlier jobs made. The cache may not have had room for them.
+  std::vector<Blob> made_inputs;
+};
+
+}  // namespace cubind

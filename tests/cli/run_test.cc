@@ -1,0 +1,118 @@
+#include <csignal>
+#include <filesystem>
+
+#include "absl/strings/str_split.h"
+#include "base/cuda/library_identity.h"
+#include "tests/dropin/fixture.h"
+
+namespace cubind::test {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+size_t Occurrences(const std::string& text, const std::string& part) {
+  return Words(absl::StrSplit(text, part)).size() - 1;
+}
+
+class FailOnMiss : public DropIn {
+ protected:
+  Command Strictly(const Words& program) const { return Run(program, {"--fail-on-miss"}); }
+};
+
+TEST_F(FailOnMiss, LetsTheProgramFinishAndPassesOnlyOnceAllIsInAPack) {
+  const Words program = Scenario("name-in-code");
+  StartDaemon();
+  const Finished cold = Execute(Strictly(program));
+  EXPECT_EQ(cold.code, 125);
+  EXPECT_NE(cold.out, "");
+  EXPECT_THAT(cold.err, HasSubstr("compiled " + folder_ / "kernel.cu"));
+  EXPECT_THAT(Execute(daemon_.Client({"explain"})).out,
+              HasSubstr("(dropin_conformance name-in-code)"));
+  ASSERT_EQ(Execute(daemon_.Client({"export", folder_ / "a.pack"})).code, 0);
+  ASSERT_EQ(Execute(daemon_.Client({"clear"})).code, 0);
+
+  Command packed = Strictly(program);
+  packed.environment["CUBIND_PACKS"] = "a.pack";
+  const Finished warm = Execute(packed);
+  EXPECT_EQ(warm.code, 0);
+  EXPECT_EQ(warm.out, cold.out);
+  EXPECT_EQ(warm.err, "");
+
+  packed.environment["NVRTC_ANY"] = "1";
+  const Finished passed = Execute(packed);
+  EXPECT_EQ(passed.code, 125);
+  EXPECT_THAT(passed.err, AllOf(HasSubstr("passed through"), HasSubstr("NVRTC_ANY is set")));
+}
+
+TEST_F(FailOnMiss, KeepsTheProgramsOwnFailureAndPassesSignalsOn) {
+  StartDaemon();
+  const Finished failed = Execute(Strictly({"sh", "-c", Quoted(Scenario("one")) + "; exit 7"}));
+  EXPECT_EQ(failed.code, 7);
+  EXPECT_THAT(failed.err, HasSubstr("1 call was not served"));
+  EXPECT_EQ(Execute(Strictly({"true"})).code, 0);
+  EXPECT_EQ(Execute(Strictly({"no such program"})).code, 127);
+  Process waiting(
+      Strictly({"sh", "-c", "trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done"}));
+  ASSERT_TRUE(Eventually([&] { return !waiting.out().empty(); }));
+  waiting.Signal(SIGTERM);
+  EXPECT_EQ(waiting.Wait().code, 9);
+}
+
+TEST_F(FailOnMiss, FailsIfItCouldNotWatch) {
+  Process waiting(Strictly({"sh", "-c", "while ! test -e done; do sleep 0.05; done"}));
+  std::vector<pid_t> helpers;
+  ASSERT_TRUE(Eventually([&] { return !(helpers = HelpersOf(daemon_.cache_folder())).empty(); }));
+  kill(helpers[0], SIGKILL);
+  ASSERT_TRUE(Eventually([&] { return !fs::exists(absl::StrCat("/proc/", helpers[0], "/fd/5")); }));
+  folder_.Write("done", "");
+  EXPECT_EQ(waiting.Wait().code, 125);
+}
+
+using Bypass = DropIn;
+
+TEST_F(Bypass, ARefusedTokenIsToldOnceAndShowsAtTheServer) {
+  TestDaemon server(
+      {"--listen", "tcp://127.0.0.1:0", "--token-file", folder_.Write("tokens", "right\n")});
+  const Words program = Scenario("threads");
+  Command run = Run(program, {"--server", server.network_address()});
+  run.environment["CUBIND_TOKEN"] = "hunter2";
+  const std::string told = ExpectSame(program, run);
+  EXPECT_EQ(Occurrences(told, "CUBIND_TOKEN"), 1U) << told;
+  EXPECT_GT(server.stats().refused_tokens(), 0U);
+  const std::string log = server.process().err();
+  EXPECT_EQ(Occurrences(log, "bypass cause=token client=\""), 1U) << log;
+  EXPECT_EQ(Occurrences(log, "hunter2"), 0U);
+}
+
+TEST_F(Bypass, AMissingBuildIsToldOnceFallsBackAndCanBeAddedWithoutARestart) {
+  const ToolchainLayout layout = LayoutOf(Toolkit());
+  const auto install = [&](const std::string& name, const Words& files) {
+    const std::string libraries = folder_ / ("toolkits/" + name + "/lib/");
+    fs::create_directories(libraries);
+    for (const std::string& file : files)
+      fs::create_symlink(file, libraries + fs::path(file).filename().string());
+  };
+  install("linker", {layout.nvjitlink});
+  TestDaemon server({"--toolchain", folder_ / "toolkits"});
+  const Words program = Scenario("threads");
+  const std::string told = ExpectSame(program, Run(program, {"--server", server.address()}));
+  EXPECT_EQ(Occurrences(told, "no toolchain fits"), 1U) << told;
+  EXPECT_GT(server.stats().missing_toolchains(), 0U);
+  EXPECT_EQ(Occurrences(server.process().err(), "bypass cause=toolchain"), 1U);
+  EXPECT_EQ(daemon_.stats().compiles(), 0U);
+
+  const std::string fallen = ExpectSame(
+      program, Run(program, {"--summary", "--server", server.address(), "--fallback", "local"}));
+  EXPECT_EQ(Occurrences(fallen, "no toolchain fits"), 1U) << fallen;
+  EXPECT_THAT(fallen, HasSubstr(" 0 passed through"));
+  EXPECT_GT(daemon_.stats().compiles(), 0U);
+
+  install("new", FilesOfLibrary(layout.nvrtc));
+  EXPECT_EQ(ExpectSame(program, Run(program, {"--server", server.address()})), "");
+  EXPECT_EQ(server.stats().compiles(), daemon_.stats().compiles());
+}
+
+}  // namespace
+}  // namespace cubind::test

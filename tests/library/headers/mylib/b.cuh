@@ -1,0 +1,3 @@
+﻿#pragma once
+struct Once {};
+#define B 200

@@ -1,0 +1,17 @@
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+
+# These run whole programs beside the real nvcc, so they are written in Python.
+foreach(suite
+    calls_test.Forms
+    calls_test.Places
+    calls_test.RealTool
+    edits_test.Edits
+    processes_test.Builds
+    processes_test.Ranks
+    processes_test.Sandboxes)
+  add_test(NAME ${suite} COMMAND Python3::Interpreter -B -m unittest -v ${suite}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${suite} PROPERTIES
+    ENVIRONMENT "TEST_CUBIND=$<TARGET_FILE:cubind-cli>;TEST_NVCC=${CUDAToolkit_NVCC_EXECUTABLE}"
+    LABELS programs)
+endforeach()

@@ -1,0 +1,1 @@
+cubind_add_test(rpc_test response_budget_test.cc LIBRARIES cubind_server_rpc)
