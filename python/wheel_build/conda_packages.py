@@ -1,0 +1,65 @@
+"""Fetches conda-forge's packages, and knows which of them a file came from."""
+
+import asyncio
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import rattler
+
+
+@dataclass(frozen=True)
+class CondaPackage:
+    name: str
+    version: str
+    licence: str
+    notices: tuple[tuple[Path, Path], ...]  # Each one's own name, and its path.
+
+
+def fetch(prefix: Path, specs: list[str]) -> None:
+    """Makes `prefix` an environment with `specs`, unless it is one."""
+    record = prefix / "specs.txt"
+    if record.exists() and record.read_text().splitlines() == specs:
+        return
+    print(f"Fetching conda-forge's packages into {prefix}", flush=True)
+    shutil.rmtree(prefix, ignore_errors=True)
+    # The solver is told the oldest glibc that the wheel is for, not this machine's.
+    versions = rattler.VirtualPackageOverrides(libc=rattler.Override.string("2.28"))
+    host = rattler.VirtualPackage.detect(versions)
+
+    async def solve_and_install() -> None:
+        records = await rattler.solve(["conda-forge"], specs, virtual_packages=host)
+        await rattler.install(records, prefix, cache_dir=prefix / "packages", show_progress=False)
+
+    asyncio.run(solve_and_install())
+    record.write_text("\n".join(specs))
+
+
+def owners(prefix: Path) -> dict[Path, CondaPackage]:
+    """The package of each file in the environment."""
+    found = {}
+    for path in (prefix / "conda-meta").glob("*.json"):
+        record = json.loads(path.read_text())
+        notices = tuple(
+            (notice.relative_to(folder), notice)
+            for folder in Path(record["extracted_package_dir"]).glob("*/licenses")
+            for notice in sorted(folder.rglob("*"))
+            if notice.is_file()
+        )
+        package = CondaPackage(record["name"], record["version"], record.get("license"), notices)
+        found.update({prefix / file: package for file in record["files"]})
+    return found
+
+
+def write_notices(packages: set[CondaPackage], folder: Path) -> None:
+    """Copies each package's licence notices, and lists them all in INDEX."""
+    folder.mkdir(parents=True)
+    for package in packages:
+        if not package.notices:
+            raise RuntimeError(f"conda-forge's {package.name} has no licence notice")
+        for name, notice in package.notices:
+            (folder / package.name / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(notice, folder / package.name / name)
+    lines = sorted(f"{each.name} {each.version} {each.licence}\n" for each in packages)
+    (folder / "INDEX").write_text("".join(lines))
