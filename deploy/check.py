@@ -174,7 +174,7 @@ def check_chart(folder: Path) -> None:
     for flag in full["containers"][0]["args"]:
         expect(flag.split("=")[0] in known, f"the chart renders the unknown {flag}")
 
-    manifests = render()
+    manifests = render("--set=auth.deposits=true")
     pod = manifests["StatefulSet", "cubind"]["spec"]["template"]["spec"]
     replica = pod["containers"][0]
     valkey = manifests["Deployment", "cubind-valkey"]["spec"]["template"]["spec"]["containers"][0]

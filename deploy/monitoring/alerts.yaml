@@ -24,3 +24,8 @@ groups:
         for: 10m
         annotations:
           summary: "Jobs wait long on {{ $labels.instance }}; add workers or replicas."
+      - alert: CubindClientsBypass
+        expr: rate(cubind_bypasses_total[10m]) > 0
+        for: 15m
+        annotations:
+          summary: "Clients do without {{ $labels.instance }} for want of a {{ $labels.cause }}; its log names them."

@@ -29,7 +29,8 @@ ports:
   http: 7421
 
 cache:
-  # The cache takes half. Compaction needs the rest.
+  # The cache takes half. Compaction needs the rest. An upgrade keeps the volumes' size and class,
+  # and prints how to grow them.
   volumeGiB: 30
   # If false, the cache lives as long as its pod.
   persistent: true
@@ -46,6 +47,9 @@ auth:
   # A Secret with token, admin-token, shared-cache-secret and, if the shared cache has a password,
   # valkey-password. If empty, the chart makes them at random and keeps them across upgrades.
   existingSecret: ""
+  # Whether to take results of nvcc, ptxas and Triton from clients that have that Secret's
+  # deposit-token. Every other client then trusts them.
+  deposits: false
 
 sharedCache:
   # Your own Valkey or Redis, such as rediss://valkey.example:6379, in place of the chart's.

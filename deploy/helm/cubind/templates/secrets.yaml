@@ -5,7 +5,7 @@
 
 {{- if not .Values.auth.existingSecret }}
 {{- $data := (lookup "v1" "Secret" $namespace (include "cubind.authSecret" .)).data | default dict }}
-{{- range list "token" "admin-token" "shared-cache-secret" "valkey-password" }}
+{{- range list "token" "admin-token" "deposit-token" "shared-cache-secret" "valkey-password" }}
 {{- $_ := set $data . (get $data . | default (randAlphaNum 48 | b64enc)) }}
 {{- end }}
 {{- /* During a rotation the file has two tokens, the new one first. */}}

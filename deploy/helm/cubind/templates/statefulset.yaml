@@ -4,6 +4,15 @@
 {{- $secrets := dict "auth" (include "cubind.authSecret" .) "tls" (include "cubind.tlsSecret" .) }}
 {{- with .Values.tls.clientCaSecret }}{{ $_ := set $secrets "client-ca" . }}{{ end }}
 {{- with .Values.sharedCache.caSecret }}{{ $_ := set $secrets "shared-cache-ca" . }}{{ end }}
+{{- /* Kubernetes refuses any change to the volume template, so an upgrade keeps the one it finds. */}}
+{{- $installed := (lookup "apps/v1" "StatefulSet" .Release.Namespace $name).spec }}
+{{- $claim := dict }}
+{{- if $installed }}
+{{- if ne (empty $installed.volumeClaimTemplates) (not .Values.cache.persistent) }}
+{{- fail (printf "cache.persistent cannot change in place; first run: kubectl --namespace %s delete statefulset %s --cascade=orphan" .Release.Namespace $name) }}
+{{- end }}
+{{- range $installed.volumeClaimTemplates }}{{ $claim = .spec }}{{ end }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -48,6 +57,9 @@ spec:
             {{- end }}
             - --token-file=/etc/cubind/auth/token
             - --admin-token-file=/etc/cubind/auth/admin-token
+            {{- if .Values.auth.deposits }}
+            - --deposit-token-file=/etc/cubind/auth/deposit-token
+            {{- end }}
             - --cache-dir=/var/cache/cubind
             - --cache-size={{ mul .Values.cache.volumeGiB 512 }}MiB
             - --workers={{ .Values.workers }}
@@ -70,6 +82,9 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}
+          env:
+            # The volume is this pod's alone, even if its class is a network file system.
+            - {name: CUBIND_CACHE_DIR_UNSHARED, value: "1"}
           ports:
             - name: grpc
               containerPort: {{ .Values.ports.grpc }}
@@ -122,10 +137,10 @@ spec:
         name: cache
       spec:
         accessModes: [ReadWriteOnce]
-        {{- with .Values.cache.storageClass }}
+        {{- with ternary .Values.cache.storageClass $claim.storageClassName (empty $claim) }}
         storageClassName: {{ quote . }}
         {{- end }}
         resources:
           requests:
-            storage: {{ .Values.cache.volumeGiB }}Gi
+            storage: {{ dig "resources" "requests" "storage" (printf "%vGi" .Values.cache.volumeGiB) $claim }}
   {{- end }}
