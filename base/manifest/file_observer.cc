@@ -1,6 +1,9 @@
 #include "base/manifest/file_observer.h"
 
+#include <fcntl.h>
+
 #include <cerrno>
+#include <climits>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
@@ -23,11 +26,10 @@ bool MeansMissing(int error) {
 
 FileState FileObserver::Observe(const std::string& path, bool read) {
   const absl::string_view folder = FolderOf(path);
-  const auto known = is_folder_missing_.find(folder);
-  if (known != is_folder_missing_.end() && known->second) return {};
+  if (IsKnownMissing(folder)) return {};
 
   struct stat info {};
-  bool exists = lstat(path.c_str(), &info) == 0;
+  bool exists = LinkStatus(path, info);
   const bool is_link = exists && S_ISLNK(info.st_mode);
   if (is_link) exists = stat(path.c_str(), &info) == 0;
   const int error = errno;
@@ -39,12 +41,13 @@ FileState FileObserver::Observe(const std::string& path, bool read) {
     if (!MeansMissing(error)) {
       return Unreadable(path, CannotRead(path, std::generic_category().message(error)));
     }
-    if (known == is_folder_missing_.end() && !folder.empty()) {
+    if (!folder.empty() && !is_folder_missing_.contains(folder)) {
       const std::string name(folder);
       is_folder_missing_[name] = stat(name.c_str(), &info) != 0 && MeansMissing(errno);
     }
     return {};
   }
+  is_folder_missing_.try_emplace(folder, false);
   FileState state;
   state.identity =
       identities_.try_emplace({info.st_dev, info.st_ino}, identities_.size() + 1).first->second;
@@ -67,6 +70,30 @@ FileState FileObserver::Observe(const std::string& path, bool read) {
 std::optional<Blob> FileObserver::Content(const std::string& path, const Digest& digest) {
   if (!contents_.contains(digest) && Read(path) != digest) return std::nullopt;
   return contents_.at(digest);
+}
+
+bool FileObserver::IsKnownMissing(absl::string_view folder) const {
+  for (; !folder.empty(); folder = FolderOf(folder.substr(0, folder.size() - 1))) {
+    const auto known = is_folder_missing_.find(folder);
+    if (known != is_folder_missing_.end()) return known->second;
+  }
+  return false;
+}
+
+// Walking a long path takes most of the call's time, and a list has a folder's files together.
+bool FileObserver::LinkStatus(const std::string& path, struct stat& info) {
+  const absl::string_view folder = FolderOf(path);
+  if (folder != last_folder_) {
+    last_folder_ = std::string(folder);
+    open_folder_ = UniqueFd();
+  } else if (!open_folder_.valid() && !folder.empty()) {
+    open_folder_ = UniqueFd(open(last_folder_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  }
+  // The compiler could not open a longer one.
+  if (!open_folder_.valid() || path == folder || path.size() >= PATH_MAX) {
+    return lstat(path.c_str(), &info) == 0;
+  }
+  return fstatat(open_folder_.get(), &path[folder.size()], &info, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 std::optional<Digest> FileObserver::Read(const std::string& path) {

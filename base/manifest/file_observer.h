@@ -39,6 +39,9 @@ class FileObserver {
   bool met_own_path() const { return met_own_path_; }
 
  private:
+  bool IsKnownMissing(absl::string_view folder) const;
+  // As lstat.
+  bool LinkStatus(const std::string& path, struct stat& info);
   std::optional<Digest> Read(const std::string& path);
   FileState Unreadable(const std::string& path, absl::Status why, uint64_t identity = 0);
 
@@ -48,6 +51,9 @@ class FileObserver {
   bool met_own_path_ = false;
   // Most looks are for a header in an include folder that does not have its library at all.
   absl::flat_hash_map<std::string, bool> is_folder_missing_;
+  // It is opened for the second look in a row.
+  std::string last_folder_;
+  UniqueFd open_folder_;
   absl::flat_hash_map<std::string, absl::Status> problems_;
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint64_t> identities_;
   absl::flat_hash_map<Digest, Blob> contents_;

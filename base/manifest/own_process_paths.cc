@@ -11,6 +11,11 @@ namespace {
 // As many as the kernel follows.
 constexpr int kMaxLinks = 40;
 
+bool IsLink(const std::string& path) {
+  struct stat info {};
+  return lstat(path.c_str(), &info) == 0 && S_ISLNK(info.st_mode);
+}
+
 }  // namespace
 
 bool OwnProcessPaths::Walk(const std::string& path, bool is_link, int links_followed) {
@@ -23,15 +28,14 @@ bool OwnProcessPaths::Walk(const std::string& path, bool is_link, int links_foll
   const absl::string_view name = FileNameOf(path);
   if ((name == "self" || name == "thread-self") && absl::ascii_isdigit(target[0])) return true;
   const std::string next = target[0] == '/' ? target : folder + target;
-  return Walk(next, std::filesystem::is_symlink(next, ignored), links_followed + 1);
+  return Walk(next, IsLink(next), links_followed + 1);
 }
 
 bool OwnProcessPaths::WalkFolder(const std::string& folder, int links_followed) {
   const std::string path = folder.substr(0, folder.find_last_not_of('/') + 1);
   if (path.empty()) return false;
   if (const auto [known, is_new] = folders_.try_emplace(path, false); !is_new) return known->second;
-  std::error_code ignored;
-  const bool is_own = Walk(path, std::filesystem::is_symlink(path, ignored), links_followed);
+  const bool is_own = Walk(path, IsLink(path), links_followed);
   return folders_[path] = is_own;
 }
 
