@@ -12,6 +12,9 @@
 namespace cubind {
 namespace {
 
+// Scanning more takes longer than the round trip that it might save.
+constexpr size_t kLargestTextOfFamily = size_t{128} << 10;
+
 absl::Status CheckOutput(const v1::Output& output) {
   if (Digest::Of(output.data()).view() == output.digest()) return absl::OkStatus();
   return absl::DataLossError("the code that the server sent does not match its digest");
@@ -128,10 +131,17 @@ bool BuildCall::HasOnlyFixedHeaders() const {
 
 absl::StatusOr<v1::BuildResponse> BuildCall::Ask(Transport& transport) {
   const Digest name = Digest::Of(request_.SerializeAsString());
-  for (const ListMemory::List& list : lists_.Find(name)) Confirm(list);
+  const std::optional<Digest> family = FamilyName();
+  std::vector<ListMemory::List> lists = lists_.Find(name);
+  if (lists.empty() && family) lists = lists_.Find(*family);
+  for (const ListMemory::List& list : lists) Confirm(list);
   CUBIND_ASSIGN_OR_RETURN(v1::LookupResponse found, Lookup(transport));
   if (!found.has_response() && !found.unconfirmed().empty()) {
-    for (v1::Unconfirmed& list : *found.mutable_unconfirmed()) Confirm(lists_.Add(name, list));
+    lists.clear();
+    for (v1::Unconfirmed& list : *found.mutable_unconfirmed()) {
+      Confirm(lists.emplace_back(lists_.Add(name, list)));
+    }
+    if (family) lists_.Replace(*family, std::move(lists));
     CUBIND_ASSIGN_OR_RETURN(found, Lookup(transport));
   }
   if (found.has_response()) return std::move(*found.mutable_response());
@@ -144,6 +154,21 @@ absl::StatusOr<v1::BuildResponse> BuildCall::Ask(Transport& transport) {
   CUBIND_RETURN_IF_ERROR(CheckPaths());
   request_.set_utc_offset_seconds(UtcOffset());
   return transport.Build(std::move(request_), *this);
+}
+
+// Compiles that differ only in the code beside their #include lines mostly have the same list.
+std::optional<Digest> BuildCall::FamilyName() {
+  const auto* source = std::get_if<SourceSpec>(&spec_.work);
+  if (source == nullptr || source->text.size() > kLargestTextOfFamily) return std::nullopt;
+  const Includes includes = disk_.IncludesOf(source->text);
+  if (includes->empty()) return std::nullopt;
+  v1::Source rest = request_.compile().source();
+  rest.clear_text();
+  rest.clear_name_expressions();
+  Hasher hasher;
+  hasher.Field("family", rest.SerializeAsString());
+  for (const Include& include : *includes) hasher.Field("include", include.name);
+  return hasher.Finish();
 }
 
 absl::StatusOr<v1::LookupResponse> BuildCall::Lookup(Transport& transport) {

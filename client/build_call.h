@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -27,6 +28,7 @@ class BuildCall : private Responder {
  private:
   v1::Source AddSource(uint32_t position, const SourceSpec& source, MappedSource::Naming naming);
   absl::StatusOr<v1::BuildResponse> Ask(Transport& transport);
+  std::optional<Digest> FamilyName();
   absl::StatusOr<v1::LookupResponse> Lookup(Transport& transport);
   absl::Status CheckPaths() const;
   absl::Status Explain(const absl::Status& failure) const;

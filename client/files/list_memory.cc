@@ -36,6 +36,11 @@ ListMemory::List ListMemory::Add(const Digest& request, v1::Unconfirmed& unconfi
   return list;
 }
 
+void ListMemory::Replace(const Digest& request, std::vector<List> lists) {
+  const absl::MutexLock lock(&mutex_);
+  requests_[request] = std::move(lists);
+}
+
 void ListMemory::Forget(const Digest& request) {
   const absl::MutexLock lock(&mutex_);
   requests_.erase(request);

@@ -11,9 +11,9 @@
 
 namespace cubind {
 
-// The probe lists that a server sent for each request, so that a repeat can bring its
-// confirmations along and take one round trip. Only the paths are kept, never what was found
-// there. Thread-safe.
+// The probe lists that a server sent for each request or family of requests, so that the next can
+// bring its confirmations along and take one round trip. Only the paths are kept, never what was
+// found there. Thread-safe.
 class ListMemory {
  public:
   struct List {
@@ -25,6 +25,7 @@ class ListMemory {
   std::vector<List> Find(const Digest& request);
   // Takes the probes out of `unconfirmed`.
   List Add(const Digest& request, v1::Unconfirmed& unconfirmed);
+  void Replace(const Digest& request, std::vector<List> lists);
   // The lists of a request that missed may never match again.
   void Forget(const Digest& request);
 

@@ -39,6 +39,29 @@ TEST_F(Headers, AnEditCompilesAnewAndGoingBackIsAHit) {
   }
 }
 
+TEST_F(Headers, AHitAfterOneWithTheSameIncludesTakesOneRoundTripAndIsAsExact) {
+  root_.Write("src/pick.h", "#ifdef OTHER\n#include \"other.h\"\n#else\n#define N 1\n#endif\n");
+  root_.Write("src/other.h", Defining(2));
+  const auto variant = [&](const char* line) {
+    return Using(absl::StrCat(line, "\n#include \"pick.h\""));
+  };
+  for (const char* line : {"// One.", "// Two.", "#define OTHER"}) Build(client_, variant(line));
+
+  Connection later(daemon_.settings());
+  const auto round_trips_of_hit = [&](const char* line, int value) {
+    const uint64_t before = daemon_.stats().round_trips();
+    const v1::Result result = Build(later, variant(line));
+    EXPECT_EQ(result.origin(), v1::ORIGIN_CACHE);
+    EXPECT_THAT(result, HasCode(CodeStoring(value)));
+    return daemon_.stats().round_trips() - before;
+  };
+  EXPECT_EQ(round_trips_of_hit("// One.", 1), 2U);
+  EXPECT_EQ(round_trips_of_hit("// Two.", 1), 1U);
+  EXPECT_EQ(round_trips_of_hit("#define OTHER", 2), 2U);
+  root_.Write("src/pick.h", Defining(3));
+  EXPECT_THAT(Build(later, variant("// Two.")), HasCode(CodeStoring(3)));
+}
+
 TEST_F(Headers, AFileWhoseDigestIsRememberedIsStillNoticedWhenEdited) {
   const std::string path = root_.Write("src/config.h", Defining(1));
   const fs::file_time_type mtime = fs::last_write_time(path);
