@@ -58,7 +58,10 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(Config config) {
   if (config.on_demand) LogToFile(config.cache_folder + "/daemon.log");
   // First, so that a slow start is not taken for a dead daemon.
   if (config.http) CUBIND_RETURN_IF_ERROR(daemon->ServeHttp(*config.http));
+  // RocksDB's opening is mostly waiting for the disk.
+  std::jthread preparing(&Listener::Prepare);
   CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<Tiers> tiers, OpenTiers(config));
+  preparing.join();
   CUBIND_ASSIGN_OR_RETURN(daemon->service_, Service::Start(config, std::move(tiers)));
 
   // An operator's daemon can do without it, as it must in a read-only folder.
@@ -82,8 +85,6 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(Config config) {
 }
 
 void Daemon::Run() {
-  // The first request needs protobuf's descriptors, and its client is still on its way.
-  v1::BuildRequest::descriptor();
   while (!lifecycle_.AwaitStop(kTick)) {
     if (lifecycle_.IdleTime() >= config_.idle_timeout || !RestoreSockets())
       lifecycle_.RequestStop();

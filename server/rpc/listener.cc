@@ -62,12 +62,21 @@ Listener::~Listener() {
   if (server_) Drain(absl::Now());
 }
 
+void Listener::Prepare() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc_init();
+    // The first request would wait for them.
+    v1::BuildRequest::descriptor();
+  });
+}
+
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const Address& address,
                                                           std::optional<gid_t> group,
                                                           const Security& security,
                                                           Service& service, Lifecycle& lifecycle) {
-  static std::once_flag once;
-  std::call_once(once, [] { grpc::reflection::InitProtoReflectionServerBuilderPlugin(); });
+  Prepare();
   const std::string failure = "cannot listen on " + address.ToString();
   const bool is_unix = address.scheme == Address::Scheme::kUnix;
   std::unique_ptr<Listener> listener(

@@ -29,6 +29,9 @@ class Listener {
   // Time for the last answers to leave, once no call is under way.
   static constexpr absl::Duration kLastWords = absl::Seconds(2);
 
+  // The part of the first Start that needs no service, for another thread to do beforehand.
+  static void Prepare();
+
   // With `group`, a Unix socket is open to that group, and its callers are no administrators.
   static absl::StatusOr<std::unique_ptr<Listener>> Start(const Address& address,
                                                          std::optional<gid_t> group,
