@@ -142,10 +142,12 @@ def compare(options: argparse.Namespace, program: str) -> str:
             for _repeat in range(options.repeats):
                 pair(bench, home, "plain warm", "second")
             later_jobs += bench.jobs() - jobs
-            bench.stop()
+            for _repeat in range(options.repeats):
+                bench.stop()
+                pair(bench, home, "plain warm", "second, daemon stopped")
             if options.keep:
+                bench.stop()
                 shutil.copytree(bench.cache, options.keep / program, dirs_exist_ok=True)
-            pair(bench, home, "plain warm", "second, daemon stopped")
 
     median = {name: statistics.median(values) for name, values in seconds.items()}
     lines = [program]
@@ -272,7 +274,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cubind", default="cubind", help="the command to measure")
     parser.add_argument("--rounds", type=int, default=3, help="cold runs of each program")
-    parser.add_argument("--repeats", type=int, default=2, help="warm runs after each cold one")
+    parser.add_argument("--repeats", type=int, default=2, help="warm runs of each kind in a round")
     parser.add_argument("--keep", type=Path, help="a folder to copy each filled cache into")
     parser.add_argument("--only", nargs="+", choices=PARTS, help="the parts to run")
     options = parser.parse_args()
