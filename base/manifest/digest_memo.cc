@@ -118,6 +118,16 @@ std::optional<Digest> HashFile(const std::string& path) {
 
 }  // namespace
 
+std::optional<uint64_t> DigestMemo::Mounts::Of(const std::string& path, const FileStamp& stamp) {
+  if (stamp.changed_ns % 1'000'000'000 != 0) return 0;
+  if (stamp.device != device_ || FolderOf(path) != folder_) {
+    device_ = stamp.device;
+    folder_ = std::string(FolderOf(path));
+    mount_ = UniqueMountOf(path);
+  }
+  return mount_;
+}
+
 DigestMemo::DigestMemo(const std::string& cache_folder)
     : boot_(ReadFile("/proc/sys/kernel/random/boot_id").value_or("")) {
   if (!cache_folder.empty() && !boot_.empty()) table_ = OpenTable(cache_folder + "/run");
@@ -134,16 +144,20 @@ absl::StatusOr<Digest> DigestMemo::DigestOf(const std::string& path) {
     if (!S_ISREG(info.st_mode)) {
       return absl::FailedPreconditionError(absl::StrCat(path, " is not a regular file"));
     }
-    const auto digest = FindOrRead(path, FileStamp::Of(info), [&] { return HashFile(path); });
+    Mounts mounts;
+    const auto digest =
+        FindOrRead(path, FileStamp::Of(info), mounts, [&] { return HashFile(path); });
     if (digest) return *digest;
   }
   return ErrnoStatus(absl::StatusCode::kFailedPrecondition, absl::StrCat("cannot read ", path));
 }
 
 std::optional<Digest> DigestMemo::FindOrRead(const std::string& path, const FileStamp& stamp,
+                                             Mounts& mounts,
                                              absl::FunctionRef<std::optional<Digest>()> read) {
-  if (const std::optional<Digest> known = FindInMemory(stamp)) return known;
-  const std::optional<std::string> scope = ScopeOf(path, stamp);
+  const std::optional<uint64_t> mount = mounts.Of(path, stamp);
+  if (const std::optional<Digest> known = FindInMemory(stamp, mount)) return known;
+  const std::optional<std::string> scope = ScopeOf(mount);
   std::optional<Digest> digest = scope ? FindInTable(*scope, stamp) : std::nullopt;
   if (!digest) {
     const bool is_at_rest = IsAtRest(path, stamp);
@@ -151,31 +165,28 @@ std::optional<Digest> DigestMemo::FindOrRead(const std::string& path, const File
     if (!digest || !is_at_rest || FileStamp::OfPath(path) != stamp) return digest;
     if (scope) KeepInTable(*scope, stamp, *digest);
   }
-  KeepInMemory(stamp, *digest);
+  KeepInMemory({stamp, mount, *digest});
   return digest;
 }
 
-std::optional<Digest> DigestMemo::FindInMemory(const FileStamp& stamp) {
+std::optional<Digest> DigestMemo::FindInMemory(const FileStamp& stamp,
+                                               std::optional<uint64_t> mount) {
   const absl::MutexLock lock(&mutex_);
   const auto found = digests_.find({stamp.device, stamp.inode});
-  if (found == digests_.end() || found->second.first != stamp) return std::nullopt;
-  return found->second.second;
+  if (found == digests_.end()) return std::nullopt;
+  const Known& known = found->second;
+  return known.stamp == stamp && known.mount == mount ? std::optional(known.digest) : std::nullopt;
 }
 
-void DigestMemo::KeepInMemory(const FileStamp& stamp, const Digest& digest) {
+void DigestMemo::KeepInMemory(const Known& known) {
   const absl::MutexLock lock(&mutex_);
   if (digests_.size() >= kMaxInMemory) digests_.clear();
-  digests_[{stamp.device, stamp.inode}] = {stamp, digest};
+  digests_[{known.stamp.device, known.stamp.inode}] = known;
 }
 
-std::optional<std::string> DigestMemo::ScopeOf(const std::string& path,
-                                               const FileStamp& stamp) const {
-  if (!table_.valid()) return std::nullopt;
-  if (stamp.changed_ns % 1'000'000'000 != 0) return boot_;
-  // Images such as SquashFS have made-up times, in whole seconds, and the next image that is
-  // mounted gets the same device and inode numbers.
-  const std::optional<uint64_t> mount = UniqueMountOf(path);
-  return mount ? std::optional(absl::StrCat(boot_, " ", *mount)) : std::nullopt;
+std::optional<std::string> DigestMemo::ScopeOf(std::optional<uint64_t> mount) const {
+  if (!table_.valid() || !mount) return std::nullopt;
+  return *mount == 0 ? boot_ : absl::StrCat(boot_, " ", *mount);
 }
 
 std::optional<Digest> DigestMemo::FindInTable(absl::string_view scope,

@@ -18,6 +18,20 @@ namespace cubind {
 // Remembers the digests of files that have not changed since they were read. Thread-safe.
 class DigestMemo {
  public:
+  // Images such as SquashFS have made-up times, in whole seconds, and the next image that is
+  // mounted gets the same device and inode numbers. This tells their mounts apart. It remembers
+  // the last folder's, so one serves one request.
+  class Mounts {
+   public:
+    // 0 for a file with true times, and nothing if the kernel cannot tell.
+    std::optional<uint64_t> Of(const std::string& path, const FileStamp& stamp);
+
+   private:
+    std::string folder_;
+    std::optional<uint64_t> device_;
+    std::optional<uint64_t> mount_;
+  };
+
   // Remembers in memory alone.
   DigestMemo() = default;
   // Also shares what it knows with this user's other processes, through a file in the cache
@@ -32,15 +46,21 @@ class DigestMemo {
 
   // The same for a caller that has the file's stamp and wants its bytes: `read` digests the file,
   // and is called only if the digest is not known.
-  std::optional<Digest> FindOrRead(const std::string& path, const FileStamp& stamp,
+  std::optional<Digest> FindOrRead(const std::string& path, const FileStamp& stamp, Mounts& mounts,
                                    absl::FunctionRef<std::optional<Digest>()> read);
 
  private:
-  std::optional<Digest> FindInMemory(const FileStamp& stamp);
-  void KeepInMemory(const FileStamp& stamp, const Digest& digest);
+  struct Known {
+    FileStamp stamp;
+    std::optional<uint64_t> mount;
+    Digest digest;
+  };
+
+  std::optional<Digest> FindInMemory(const FileStamp& stamp, std::optional<uint64_t> mount);
+  void KeepInMemory(const Known& known);
   // Names the time and place within which a stamp means one file. Nothing if the table cannot
   // have the file.
-  std::optional<std::string> ScopeOf(const std::string& path, const FileStamp& stamp) const;
+  std::optional<std::string> ScopeOf(std::optional<uint64_t> mount) const;
   std::optional<Digest> FindInTable(absl::string_view scope, const FileStamp& stamp) const;
   void KeepInTable(absl::string_view scope, const FileStamp& stamp, const Digest& digest) const;
 
@@ -48,8 +68,7 @@ class DigestMemo {
   // Device and inode numbers mean nothing on another host, or after a reboot.
   std::string boot_;
   absl::Mutex mutex_;
-  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, std::pair<FileStamp, Digest>> digests_
-      ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, Known> digests_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cubind

@@ -62,7 +62,7 @@ FileState FileObserver::Observe(const std::string& path, bool read) {
                       state.identity);
   }
 
-  state.digest = memo_.FindOrRead(path, FileStamp::Of(info), [&] { return Read(path); });
+  state.digest = memo_.FindOrRead(path, FileStamp::Of(info), mounts_, [&] { return Read(path); });
   if (!state.digest) state.kind = FileKind::kUnreadable;
   return state;
 }

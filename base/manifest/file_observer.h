@@ -46,6 +46,7 @@ class FileObserver {
   FileState Unreadable(const std::string& path, absl::Status why, uint64_t identity = 0);
 
   DigestMemo& memo_;
+  DigestMemo::Mounts mounts_;
   uint64_t max_size_ = kLargestReadableFile;
   std::optional<OwnProcessPaths> own_paths_;
   bool met_own_path_ = false;

@@ -28,8 +28,9 @@ class DigestMemoTest : public testing::Test {
 
   // Whether a new memo, as another process would have, gets by without reading the file.
   bool IsKnown(const std::string& path) const {
+    DigestMemo::Mounts mounts;
     const std::optional<Digest> digest =
-        DigestMemo(cache_.path()).FindOrRead(path, FileStamp::OfPath(path).value(), [] {
+        DigestMemo(cache_.path()).FindOrRead(path, FileStamp::OfPath(path).value(), mounts, [] {
           return std::nullopt;
         });
     EXPECT_TRUE(!digest || digest == Digest::Of(Contents(path)));
@@ -58,7 +59,7 @@ TEST_F(DigestMemoTest, SharesASettledFileUntilItChanges) {
   EXPECT_EQ(DigestOf(path), Digest::Of("two"));
 }
 
-TEST_F(DigestMemoTest, SharesAFileOfAnImageWithinItsMountAlone) {
+TEST_F(DigestMemoTest, RemembersAFileOfAnImageWithinItsMountAlone) {
   const std::string image = files_ / "image";
   const std::string mounted = files_ / "mounted";
   std::filesystem::create_directory(mounted);
@@ -84,9 +85,12 @@ TEST_F(DigestMemoTest, SharesAFileOfAnImageWithinItsMountAlone) {
   const std::string path = mounted + "/a.h";
   EXPECT_EQ(DigestOf(path), Digest::Of("one"));
   EXPECT_TRUE(IsKnown(path));
+  DigestMemo lasting;
+  EXPECT_EQ(lasting.DigestOf(path).value(), Digest::Of("one"));
   ASSERT_EQ(Execute({{"umount", mounted}}).code, 0);
   ASSERT_TRUE(mount("two"));
   EXPECT_EQ(DigestOf(path), Digest::Of("two"));
+  EXPECT_EQ(lasting.DigestOf(path).value(), Digest::Of("two"));
   Execute({{"umount", mounted}});
 }
 
