@@ -49,6 +49,11 @@ int Import(const Arguments& arguments) {
   v1::ImportRequest start;
   start.set_name(path == "-" ? "on standard input" : path);
   start.set_size(S_ISREG(info.st_mode) ? info.st_size : 0);
+  if (S_ISREG(info.st_mode) && path != "-" && line.settings().server.empty()) {
+    start.set_path(RealPath(path).value_or(""));
+    start.set_device(info.st_dev);
+    start.set_inode(info.st_ino);
+  }
   uint64_t position = 0;
   const auto source = [&](uint64_t offset) -> absl::StatusOr<std::string> {
     if (offset != position && lseek(file.get(), 0, SEEK_SET) != 0) {

@@ -20,13 +20,13 @@ namespace {
 
 using Goal = Row::Goal;
 
-double PeakMegabytes(const test::TestDaemon& daemon) {
+double PeakMegabytes(const auto& daemon) {
   const std::string status = test::Contents(absl::StrCat("/proc/", daemon.id(), "/status"));
   return std::stod(status.substr(status.find("VmHWM:") + 6)) * 1024 / 1e6;
 }
 
 // Waits until the daemon has done compacting, and the kernel writing, what earlier steps left.
-void AwaitRest(const test::TestDaemon& daemon) {
+void AwaitRest(const auto& daemon) {
   clockid_t clock{};
   if (clock_getcpuclockid(daemon.id(), &clock) != 0) throw std::runtime_error("no daemon");
   const auto time_used = [clock] {
@@ -93,6 +93,7 @@ void MeasureEntries() {
   Fill(large, 100'000);
   small.Start();
   const double start = Seconds([&] { large.Start(); });
+  AwaitRest(large);
 
   const auto [many, few] = Medians(41, RandomHits(large, 100'000, v1::ORIGIN_CACHE),
                                    RandomHits(small, 10'000, v1::ORIGIN_CACHE));
@@ -111,7 +112,7 @@ void MeasurePacks() {
   large.Start();
   const auto pack_of = [&](int entries) { return folder / absl::StrCat(entries); };
   std::map<int, double> megabytes;
-  const auto time = [&](const test::TestDaemon& daemon, const char* command, int entries) {
+  const auto time = [&](const auto& daemon, const char* command, int entries) {
     AwaitRest(daemon);
     const double seconds = Seconds([&] {
       const test::Finished finished = test::Execute(daemon.Client({command, pack_of(entries)}));
@@ -133,7 +134,11 @@ void MeasurePacks() {
     std::filesystem::remove(pack_of(entries));
     return time(entries == 10'000 ? small : large, "export", entries);
   });
-  compare("Import", [&](int entries) { return time(test::TestDaemon(), "import", entries); });
+  compare("Import", [&](int entries) {
+    const test::OwnDaemon daemon;
+    test::Execute(daemon.Client({"stats"}));
+    return time(daemon, "import", entries);
+  });
 
   test::TestDaemon small_pack({"--packs", folder / "10000"});
   test::TestDaemon large_pack({"--packs", folder / "100000"});

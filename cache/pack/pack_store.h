@@ -33,6 +33,7 @@ class PackStore : public Store {
 
   // Stops at the first error.
   absl::Status ForEach(Table table, absl::FunctionRef<absl::Status(const Record&)> visit);
+  uint64_t size() const { return size_; }
   uint64_t records() const { return footer_.rows; }
 
  private:

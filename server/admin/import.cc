@@ -1,6 +1,7 @@
 #include "server/admin/import.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,16 +29,19 @@ absl::Status CheckFits(const std::string& name, uint64_t size, uint64_t cache_si
                                             "; raise --cache-size, or serve it with CUBIND_PACKS"));
 }
 
-// A pack's index is at its end, so all of it is kept in a nameless file first.
-absl::StatusOr<std::unique_ptr<PackStore>> Receive(
-    Service& service, const std::function<bool(v1::ImportRequest&)>& receive, std::string& name) {
-  v1::ImportRequest message;
-  if (!receive(message)) return absl::InvalidArgumentError("no pack was sent");
-  name = Printable(message.name());
-  const uint64_t limit = service.tiers().local_store().size_limit();
-  CUBIND_RETURN_IF_ERROR(PackStore::CheckHeader(message.data(), name));
-  CUBIND_RETURN_IF_ERROR(CheckFits(name, message.size(), limit));
+// The client may have another view of the file system.
+UniqueFd OpenInPlace(const v1::ImportRequest& first) {
+  UniqueFd file(open(first.path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  struct stat info {};
+  const bool is_it = fstat(file.get(), &info) == 0 && info.st_dev == first.device() &&
+                     info.st_ino == first.inode();
+  return is_it ? std::move(file) : UniqueFd();
+}
 
+// A pack's index is at its end, so all of it is kept in a nameless file first.
+absl::StatusOr<UniqueFd> Spool(Service& service, v1::ImportRequest message,
+                               const std::function<bool(v1::ImportRequest&)>& receive,
+                               const std::string& name) {
   const auto failure = [&] {
     return ErrnoStatus(absl::StatusCode::kResourceExhausted,
                        "cannot write to the cache folder " + service.config().cache_folder);
@@ -46,13 +50,30 @@ absl::StatusOr<std::unique_ptr<PackStore>> Receive(
   UniqueFd file(mkostemp(path.data(), O_CLOEXEC));
   if (!file.valid()) return failure();
   unlink(path.c_str());
+  const uint64_t limit = service.tiers().local_store().size_limit();
   uint64_t size = 0;
   for (bool has_more = true; has_more; has_more = receive(message)) {
     CUBIND_RETURN_IF_ERROR(CheckFits(name, size += message.data().size(), limit));
     if (!WriteAll(file.get(), message.data())) return failure();
   }
+  return file;
+}
+
+absl::StatusOr<std::unique_ptr<PackStore>> Receive(
+    Service& service, const std::function<bool(v1::ImportRequest&)>& receive, std::string& name) {
+  v1::ImportRequest first;
+  if (!receive(first)) return absl::InvalidArgumentError("no pack was sent");
+  name = Printable(first.name());
+  const uint64_t limit = service.tiers().local_store().size_limit();
+  CUBIND_RETURN_IF_ERROR(PackStore::CheckHeader(first.data(), name));
+  CUBIND_RETURN_IF_ERROR(CheckFits(name, first.size(), limit));
+
+  UniqueFd file = service.config().on_demand ? OpenInPlace(first) : UniqueFd();
+  if (!file.valid()) {
+    CUBIND_ASSIGN_OR_RETURN(file, Spool(service, std::move(first), receive, name));
+  }
   CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<PackStore> pack, PackStore::Open(std::move(file), name));
-  CUBIND_RETURN_IF_ERROR(CheckFits(name, size + pack->records() * kGrowthOfRecord, limit));
+  CUBIND_RETURN_IF_ERROR(CheckFits(name, pack->size() + pack->records() * kGrowthOfRecord, limit));
   CUBIND_RETURN_IF_ERROR(pack->Check());
   return pack;
 }

@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/os/cache_folder.h"
 #include "tests/cli/project.h"
 #include "tests/support/mounts.h"
 
@@ -142,6 +143,34 @@ TEST_F(Packs, ImportKeepsWhatTheCacheHad) {
       Cubind(OwnDaemon(Variables{{"CUBIND_CACHE_SIZE", "8KiB"}}), {"import", "a.pack"});
   EXPECT_EQ(tiny.code, 2);
   EXPECT_THAT(tiny.err, HasSubstr("--cache-size"));
+}
+
+TEST_F(Packs, OnlyAnOwnDaemonReadsOneInPlaceAndOnlyTheClientsVeryFile) {
+  root_.Write("plain.cu", "__device__ long data[4'000'000] = {1};");
+  Ask(daemon_, kPlain);
+  const std::string pack = Export(daemon_);
+  const auto times_written = [&](pid_t daemon) {
+    const std::string counts = Contents(absl::StrCat("/proc/", daemon, "/io"));
+    return std::stoull(counts.substr(counts.find("wchar:") + 6)) / (pack.size() / 100 * 99);
+  };
+  Succeed(other_, {"import", "a.pack"});
+  EXPECT_EQ(times_written(other_.id()), 1U);
+  EXPECT_EQ(OriginOf(other_, kPlain), "cache");
+
+  // As in a container, the path means another file to the daemon.
+  v1::ImportRequest start;
+  start.set_path(root_.Write("other.pack", "no pack"));
+  const auto import = [&](const std::string& server, const std::string& real) {
+    const FileStamp stamp = FileStamp::OfPath(real).value();
+    start.set_device(stamp.device);
+    start.set_inode(stamp.inode);
+    const auto source = [&](uint64_t offset) { return pack.substr(offset, 1 << 20); };
+    return Connection({.server = server}).Import(start, source).value().entries();
+  };
+  EXPECT_EQ(import("unix:" + PrivateSocketOf(other_.cache_folder()), root_ / "a.pack"), 1U);
+  const TestDaemon server;
+  EXPECT_EQ(import(server.address(), start.path()), 1U);
+  EXPECT_EQ(times_written(server.id()), 2U);
 }
 
 TEST_F(Packs, ABadOneGivesMissesAndAMessage) {
