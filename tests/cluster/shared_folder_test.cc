@@ -134,7 +134,8 @@ TEST(SharedFolder, AHungMountFailsNothingAndIsUsedAgainOnceItAnswers) {
   const TempFolder folder;
   FuseMount mount(folder.path());
   if (!mount.is_mounted()) GTEST_SKIP() << kNoFuse;
-  TestDaemon daemon(Sharing(mount.path()));
+  // A sanitizer's search for leaks would wait for the thread that hangs, in order to stop it.
+  TestDaemon daemon(Sharing(mount.path()), {{"LSAN_OPTIONS", "detect_leaks=0"}});
   const TestDaemon other(Sharing(folder.path()));
   EXPECT_EQ(OriginAt(daemon, Kernel(0)), v1::ORIGIN_COMPILED);
   EXPECT_EQ(OriginAt(other, Kernel(9)), v1::ORIGIN_COMPILED);

@@ -87,6 +87,9 @@ TEST(Limits, ManyLargeResultsAtOnceTakeBoundedMemory) {
 }
 
 TEST(Limits, ALackOfMemoryIsNoErrorInTheCode) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer's malloc ends the process where libc's returns null";
+#endif
   const TestDaemon daemon({"--workers", "1"});
   Connection client(daemon.settings());
   EXPECT_THAT(Build(client, For(Text("#error catastrophic error: out of memory"))),

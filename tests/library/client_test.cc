@@ -4,6 +4,10 @@
 #include <optional>
 #include <thread>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #include "tests/library/fixture.h"
 
 namespace cubind {
@@ -147,7 +151,13 @@ TEST_P(EitherWayTest, WrongCallsNameTheirCause) {
   EXPECT_TRUE(Throws(kInvalid, "hopper", [&] { client.Compile(good, "hopper"); }));
   EXPECT_TRUE(Throws(kInvalid, "no target", [&] { client.CompileForTargets(good, {}); }));
   EXPECT_TRUE(Throws(kInvalid, "--bogus", [&] { PtxOf(client, Source(good).Option("--bogus")); }));
-  EXPECT_TRUE(Throws(kInvalid, "-bogus", [&] { PtxOf(client, Link({good}).Option("-bogus")); }));
+  {
+#ifdef __SANITIZE_ADDRESS__
+    // A handle whose options nvJitLink refused is left alone, since some releases crash on its end.
+    const __lsan::ScopedDisabler kept_handle;
+#endif
+    EXPECT_TRUE(Throws(kInvalid, "-bogus", [&] { PtxOf(client, Link({good}).Option("-bogus")); }));
+  }
   EXPECT_TRUE(Throws(kInvalid, "fragment", [&] { PtxOf(client, Link()); }));
   const std::string cubin = client.Compile(Source(good).Option("-rdc=true"), "sm_90").data();
   EXPECT_TRUE(Throws(kInvalid, "half.cubin", [&] {

@@ -183,6 +183,10 @@ TEST_F(OptionProperty, EveryJobGivesWhatAFreshProcessGivesWhateverRanBefore) {
   folder_.Write("include/extra.h", "#define FACTOR 7\n");
   std::set<std::string> pairs;
   std::set<std::string> unknown;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  // Its output follows addresses, which a sanitizer's malloc makes the same in every fresh process.
+  unknown.insert("--Ofast-compile=max");
+#endif
   const std::string newest_target = Targets().back();
   for (std::deque<Trial> trials = MakeTrials(); !trials.empty() && !HasFailure();
        trials.pop_front()) {
