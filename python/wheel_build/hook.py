@@ -37,6 +37,13 @@ def stage(root: Path, arguments: list[str], variables: dict[str, str]) -> None:
     subprocess.run(command, cwd=root, env=os.environ | variables, check=True)
 
 
+def build_launcher(prefix: Path, output: Path) -> None:
+    compiler, source = prefix / "bin" / f"{TOOLS}-gcc", HERE / "launcher.cc"
+    subprocess.run([compiler, "-O2", "-s", "-fno-exceptions", source, "-o", output], check=True)
+    # conda-forge's compiler adds its own folder.
+    subprocess.run([prefix / "bin/patchelf", "--remove-rpath", output], check=True)
+
+
 class CubindHook(BuildHookInterface):  # type: ignore[misc]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
@@ -66,6 +73,8 @@ class CubindHook(BuildHookInterface):  # type: ignore[misc]
         packages = {owners[library] for library in copied}
         packages |= {each for each in owners.values() if each.name in HEADER_ONLY_PACKAGES}
         conda_packages.write_notices(packages, staged / "share/doc/cubind/third-party")
+        build_launcher(prefix, folder / "launcher")
+        build_data["shared_scripts"][str(folder / "launcher")] = "cubind"
         build_data.update(pure_python=False, tag=f"py3-none-{PLATFORM}")
         build_data["force_include"].update(
             {str(part): f"cubind/{part.name}" for part in staged.iterdir()}

@@ -7,3 +7,6 @@ function(cubind_link_platform_libstdcxx)
   target_link_libraries(cubind_client PRIVATE ${CUBIND_PLATFORM_LIBSTDCXX} -l:libstdc++.a)
 endfunction()
 cmake_language(DEFER CALL cubind_link_platform_libstdcxx)
+
+# A package that is found later sets this, and the next build would compile all anew with -pthread.
+unset(THREADS_HAVE_PTHREAD_ARG CACHE)

@@ -98,7 +98,7 @@ class Cuda13Test(Installed):
 
     def test_it_is_small_and_needs_no_glibc_above_2_28(self):
         self.assertLess(self.wheel.stat().st_size, 50e6)
-        for binary in self.binaries():
+        for binary in (self.cubind, *self.binaries()):
             versions = self.output_of("readelf", "--version-info", binary)
             needed = max(map(int, re.findall(r"GLIBC_2\.(\d+)", versions)), default=0)
             self.assertLessEqual(needed, 17 if "dropin" in binary.name else 28, binary)
@@ -120,7 +120,26 @@ class Cuda13Test(Installed):
 
     def test_a_program_gets_the_signals_and_variables_that_it_would(self):
         report = ("sh", "-c", "grep SigIgn /proc/self/status; env | grep -v 'CUBIND\\|LD_\\|ASAN'")
-        self.assertEqual(self.output_of(self.cubind, "run", "--", *report), self.output_of(*report))
+        for cubind in ([self.cubind], [self.python, "-m", "cubind"]):
+            self.assertEqual(self.output_of(*cubind, "run", "--", *report), self.output_of(*report))
+
+    def test_the_command_starts_python_only_where_it_cannot_tell_its_package(self):
+        def starts_python(cubind):
+            command = ("sh", "-c", 'PYTHONVERBOSE=1 "$0" --version 2>&1', cubind)
+            output = self.output_of(*command)
+            self.assertIn(self.output_of(self.package / "bin/cubind", "--version"), output)
+            return "import " in output
+
+        (self.folder / "link").symlink_to(self.cubind)
+        self.assertFalse(starts_python(self.cubind))
+        self.assertFalse(starts_python(self.folder / "link"))
+        prefix = self.folder / "[a] prefix"
+        shutil.copytree(self.venv / "bin", prefix / "bin", symlinks=True)
+        self.assertTrue(starts_python(prefix / "bin/cubind"))
+        for pythons, version in enumerate(("3.8", "3.9"), start=1):
+            (prefix / f"lib/python{version}").mkdir(parents=True)
+            (prefix / f"lib/python{version}/site-packages").symlink_to(self.package.parent)
+            self.assertEqual(starts_python(prefix / "bin/cubind"), pythons > 1)
 
     def test_a_notebook_compiles_once(self):
         def hits():
