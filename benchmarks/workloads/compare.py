@@ -120,6 +120,8 @@ def new_bench(cubind: str) -> Iterator[Bench]:
 
 def compare(options: argparse.Namespace, program: str) -> str:
     seconds: dict[str, list[float]] = defaultdict(list)
+    # Of runs side by side, which the host slows down alike.
+    ratios: dict[str, list[float]] = defaultdict(list)
     summaries: dict[str, str] = {}
     later_jobs = 0
 
@@ -132,6 +134,7 @@ def compare(options: argparse.Namespace, program: str) -> str:
         )
         seconds[plain_name].append(plain.seconds)
         seconds[cubind_name].append(served.seconds)
+        ratios[cubind_name].append(served.seconds / plain.seconds)
         summaries[cubind_name] = served.summary
 
     for _ in range(options.rounds):
@@ -153,7 +156,7 @@ def compare(options: argparse.Namespace, program: str) -> str:
     lines = [program]
     for name, values in seconds.items():
         baseline = "plain cold" if name == "first" else "plain warm"
-        ratio = f"{median[name] / median[baseline]:.3f} x {baseline}" if name in summaries else ""
+        ratio = f"{statistics.median(ratios[name]):.3f} x {baseline}" if name in ratios else ""
         each = " ".join(f"{value:.2f}" for value in values)
         lines.append(f"  {name:23}{median[name]:6.2f} s  {ratio:19} ({each})")
     lines.append(f"  compiles and links in second runs: {later_jobs}")
