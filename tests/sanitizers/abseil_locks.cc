@@ -18,6 +18,7 @@ constexpr char kLockWhen[] = "8LockWhenERKNS0_9ConditionE";
 constexpr char kUnlock[] = "6UnlockEv";
 constexpr char kReaderLock[] = "10ReaderLockEv";
 constexpr char kReaderUnlock[] = "12ReaderUnlockEv";
+constexpr char kAwait[] = "5AwaitERKNS0_9ConditionE";
 constexpr char kAwaitWithTimeout[] = "16AwaitWithTimeoutERKNS0_9ConditionENS0_8DurationE";
 constexpr char kWait[] = "4WaitEPNS0_5MutexE";
 constexpr char kNotify[] = "6NotifyEv";
@@ -80,6 +81,10 @@ void absl::Mutex::ReaderLock() {
 
 void absl::Mutex::ReaderUnlock() {
   Unlocking(this, __tsan_mutex_read_lock, [&] { CallReal<kReaderUnlock>(this); });
+}
+
+void absl::Mutex::Await(const Condition& cond) {
+  Waiting(this, [&] { CallReal<kAwait>(this, &cond); });
 }
 
 bool absl::Mutex::AwaitWithTimeout(const Condition& cond, absl::Duration timeout) {
