@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <iostream>
 
+#include "base/text.h"
+
 namespace cubind::cli {
 namespace {
 
@@ -83,6 +85,10 @@ std::optional<int> CommandLine::Parse(Arguments arguments) {
     std::cerr << app_->get_name() << ": " << error.what() << "; see --help\n";
     return kWrongCall;
   }
+  if (const absl::Status status = settings_.Check(); !status.ok()) {
+    std::cerr << app_->get_name() << ": " << Printable(status.message()) << "\n";
+    return kWrongCall;
+  }
   return std::nullopt;
 }
 
@@ -102,7 +108,10 @@ void CommandLine::AddClientFlags() {
   Add("--use-toolchain", "PIN", settings_.toolchain,
       "A version such as 12.9, an id, or a folder (CUBIND_USE_TOOLCHAIN)");
   AddSwitch("--keep-paths", settings_.keep_paths,
-            "Compile with real paths, which then are part of the key (CUBIND_KEEP_PATHS)");
+            "Share no result with another folder, whatever it holds (CUBIND_KEEP_PATHS)");
+  Add("--accept", "paths", settings_.accept,
+      "Take results that hold another checkout's folders, in __FILE__, asserts and debug "
+      "information (CUBIND_ACCEPT)");
   Add("--allow-path", "PATH", settings_.allow_paths,
       "A file or folder that the server may be given; may be repeated (CUBIND_ALLOW_PATH)");
 }

@@ -6,6 +6,12 @@
 #include "base/plain/strings.h"
 
 namespace cubind {
+namespace {
+
+constexpr std::string_view kSeparators = ", ";
+constexpr std::string_view kPaths = "paths";
+
+}  // namespace
 
 Settings Settings::FromEnvironment() {
   return {.server = Environment("CUBIND_SERVER"),
@@ -16,6 +22,7 @@ Settings Settings::FromEnvironment() {
           .fallback = Environment("CUBIND_FALLBACK"),
           .toolchain = Environment("CUBIND_USE_TOOLCHAIN"),
           .keep_paths = IsOn(Environment("CUBIND_KEEP_PATHS")),
+          .accept = Environment("CUBIND_ACCEPT"),
           .allow_paths = absl::StrSplit(Environment("CUBIND_ALLOW_PATH"), ':', absl::SkipEmpty())};
 }
 
@@ -35,7 +42,21 @@ void Settings::Export() const {
   set("CUBIND_FALLBACK", fallback);
   set("CUBIND_USE_TOOLCHAIN", toolchain);
   set("CUBIND_KEEP_PATHS", keep_paths ? "1" : "");
+  set("CUBIND_ACCEPT", accept);
   set("CUBIND_ALLOW_PATH", absl::StrJoin(allow_paths, ":"));
+}
+
+absl::Status Settings::Check() const {
+  for (const std::string_view word : Pieces(accept, kSeparators)) {
+    if (word == kPaths) continue;
+    return absl::InvalidArgumentError(
+        Concat("--accept (CUBIND_ACCEPT) takes '", kPaths, "', not '", word, "'"));
+  }
+  return absl::OkStatus();
+}
+
+bool Settings::accepts_paths() const {
+  return !keep_paths && std::ranges::count(Pieces(accept, kSeparators), kPaths) > 0;
 }
 
 }  // namespace cubind

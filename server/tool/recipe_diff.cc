@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/cuda/options.h"
+#include "base/manifest/path_condition.h"
 #include "base/manifest/virtual_path.h"
 #include "base/os/file.h"
 #include "cache/keys.h"
@@ -76,6 +78,25 @@ void DiffFiles(const records::Manifest& before, const records::Manifest& after, 
   }
 }
 
+// Returns whether the results hold different names for one folder.
+bool DiffHeldPaths(const records::Manifest& before, const records::Manifest& after, Lines& lines) {
+  NamedValues names;
+  for (const records::File& file : after.files()) {
+    if (const auto held = PathCondition::FromPath(file.path())) names[held->label] = held->name;
+  }
+  std::set<std::string> changes;
+  for (const records::File& file : before.files()) {
+    const std::optional<PathCondition> held = PathCondition::FromPath(file.path());
+    const auto now = held ? names.find(held->label) : names.end();
+    if (held && now != names.end() && now->second != held->name) {
+      changes.insert(Arrow(held->name, now->second));
+    }
+  }
+  if (changes.empty()) return false;
+  lines.push_back("the result holds a path that differs: " + absl::StrJoin(changes, ", "));
+  return true;
+}
+
 void DiffTasks(const Tool& tool, const records::Task& before, const records::Task& after,
                Lines& lines) {
   if (before.key_version() != after.key_version()) {
@@ -112,6 +133,9 @@ Lines Differences(const Tool& tool, const records::Recipe& before, const records
   DiffFiles(before.client_files(), after.client_files(), lines);
   if (before.task().library() == after.task().library()) {
     DiffFiles(before.toolkit_files(), after.toolkit_files(), lines);
+  }
+  if (DiffHeldPaths(before.client_files(), after.client_files(), lines) && lines.size() == 1) {
+    lines.back() += "; with --accept paths it would have been a hit";
   }
   if (lines.empty() &&
       ManifestDigest(before.client_files()) != ManifestDigest(after.client_files())) {
