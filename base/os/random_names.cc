@@ -107,7 +107,7 @@ std::string WithoutRandomNames(absl::string_view path) {
     end += name.size() + 1;
     std::optional<Piece> piece = UuidIn(name);
     if (!piece) piece = TemporaryPieceIn(name, std::string(path.substr(0, end - 1)));
-    if (piece) name.replace(piece->start, piece->size, "*");
+    if (piece) name.replace(piece->start, piece->size, 1, '*');
   }
   return absl::StrJoin(names, "/");
 }
