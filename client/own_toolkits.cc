@@ -9,7 +9,7 @@
 #include "base/cuda/library_identity.h"
 #include "base/os/cache_folder.h"
 #include "base/os/environment.h"
-#include "base/os/file_system_view.h"
+#include "base/plain/frame_socket.h"
 #include "base/status.h"
 
 namespace cubind {

@@ -1,4 +1,5 @@
 add_library(cubind_manifest STATIC
+  change_watch.cc
   digest_memo.cc
   file_observer.cc
   manifest.cc

@@ -8,13 +8,13 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <cstring>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/os/cache_folder.h"
+#include "base/plain/file_times.h"
 #include "base/status.h"
 
 namespace cubind {
@@ -23,6 +23,12 @@ namespace {
 // A file could change again within one tick of its file system's clock, and keep its stamp.
 constexpr absl::Duration kSettlingTime = absl::Seconds(2);
 constexpr size_t kMaxInMemory = 100'000;
+// A user has few watches, and a smaller file is soon read.
+constexpr uint64_t kSmallestWatched = 256 << 10;
+
+// Where a stamp came from.
+constexpr absl::string_view kByStat = "stat";
+constexpr absl::string_view kByOpen = "open";
 
 // The table has a fixed size and no lock. A slot vouches for itself, so one that is torn, damaged
 // or another boot's is only a miss. It is not mapped, since then a full disk would be a signal.
@@ -50,7 +56,7 @@ Bucket ReadBucket(const UniqueFd& table, uint64_t file) {
 
 Slot SlotFor(absl::string_view scope, const FileStamp& stamp, absl::string_view digest) {
   Hasher hasher;
-  hasher.Field("digest memo 1", scope).Number(stamp.device).Number(stamp.inode).Number(stamp.size);
+  hasher.Field("digest memo 2", scope).Number(stamp.device).Number(stamp.inode).Number(stamp.size);
   const Digest check =
       hasher.Number(stamp.modified_ns).Number(stamp.changed_ns).Raw(digest).Finish();
   Slot slot{.file = NumberOfFile(stamp)};
@@ -72,21 +78,19 @@ UniqueFd OpenTable(const std::string& folder) {
   return is_private ? std::move(table) : UniqueFd();
 }
 
-// Only the first write to a mapped page moves a file's times. The kernel refuses a read lease on
-// a file that anyone has open or mapped for writing; NFS and SMB refuse it for other reasons too.
-bool HasWriter(const std::string& path) {
-  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-  // A writer that comes during the lease raises this signal, which unlike SIGIO is ignored.
-  if (fcntl(fd.get(), F_SETSIG, SIGURG) != 0) return false;
-  if (fcntl(fd.get(), F_SETLEASE, F_RDLCK) != 0) return errno == EAGAIN && !IsOnNetwork(path);
-  fcntl(fd.get(), F_SETLEASE, F_UNLCK);
-  return false;
+UniqueFd OpenToRead(const std::string& path) {
+  return UniqueFd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 }
 
-// Whether any change from now on will show in the stamp. The files of /proc have size 0.
-bool IsAtRest(const std::string& path, const FileStamp& stamp) {
+std::optional<FileStamp> FreshStampOf(const UniqueFd& file) {
+  struct stat info {};
+  return FreshStatus(file.get(), info) ? std::optional(FileStamp::Of(info)) : std::nullopt;
+}
+
+// The files of /proc have size 0.
+bool HasSettled(const FileStamp& stamp) {
   const absl::Time changed = absl::FromUnixNanos(std::max(stamp.changed_ns, stamp.modified_ns));
-  return stamp.size > 0 && absl::Now() - changed >= kSettlingTime && !HasWriter(path);
+  return stamp.size > 0 && absl::Now() - changed >= kSettlingTime;
 }
 
 // The number of the file's mount, if the kernel has ones that it never gives again (Linux 6.8).
@@ -104,7 +108,7 @@ std::optional<uint64_t> UniqueMountOf(const std::string& path) {
 }
 
 std::optional<Digest> HashFile(const std::string& path) {
-  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  const UniqueFd fd = OpenToRead(path);
   std::string buffer(size_t{64} << 10, '\0');
   Hasher hasher;
   while (fd.valid()) {
@@ -155,55 +159,79 @@ absl::StatusOr<Digest> DigestMemo::DigestOf(const std::string& path) {
 std::optional<Digest> DigestMemo::FindOrRead(const std::string& path, const FileStamp& stamp,
                                              Mounts& mounts,
                                              absl::FunctionRef<std::optional<Digest>()> read) {
-  const std::optional<uint64_t> mount = mounts.Of(path, stamp);
-  if (const std::optional<Digest> known = FindInMemory(stamp, mount)) return known;
-  const std::optional<std::string> scope = ScopeOf(mount);
-  std::optional<Digest> digest = scope ? FindInTable(*scope, stamp) : std::nullopt;
-  if (!digest) {
-    const bool is_at_rest = IsAtRest(path, stamp);
-    digest = read();
-    if (!digest || !is_at_rest || FileStamp::OfPath(path) != stamp) return digest;
-    if (scope) KeepInTable(*scope, stamp, *digest);
+  // Only a file whose edits show in stat is ever kept under this version.
+  if (const auto known = Find(VersionOf(path, stamp, kByStat, mounts))) return known;
+
+  const UniqueFd file = OpenToRead(path);
+  const std::optional<FileStamp> fresh = FreshStampOf(file);
+  if (!fresh || !HasSettled(*fresh)) return read();
+  const EditsShow shown = ExposeEdits(file.get());
+  const std::optional<Version> version =
+      shown == EditsShow::kNowhere
+          ? WatchedVersionOf(file, *fresh)
+          : VersionOf(path, *fresh, shown == EditsShow::kInStat ? kByStat : kByOpen, mounts);
+  if (const std::optional<Digest> known = Find(version)) return known;
+
+  const std::optional<Digest> digest = read();
+  if (digest && version && FreshStampOf(OpenToRead(path)) == fresh) {
+    KeepInMemory(*version, *digest);
+    KeepInTable(*version, *digest);
   }
-  KeepInMemory({stamp, mount, *digest});
   return digest;
 }
 
-std::optional<Digest> DigestMemo::FindInMemory(const FileStamp& stamp,
-                                               std::optional<uint64_t> mount) {
-  const absl::MutexLock lock(&mutex_);
-  const auto found = digests_.find({stamp.device, stamp.inode});
-  if (found == digests_.end()) return std::nullopt;
-  const Known& known = found->second;
-  return known.stamp == stamp && known.mount == mount ? std::optional(known.digest) : std::nullopt;
+std::optional<DigestMemo::Version> DigestMemo::VersionOf(const std::string& path,
+                                                         const FileStamp& stamp,
+                                                         absl::string_view source, Mounts& mounts) {
+  if (const std::optional<uint64_t> mount = mounts.Of(path, stamp)) {
+    return Version{stamp, absl::StrCat(source, " ", *mount)};
+  }
+  const std::optional<uint64_t> changes = watch_.OfMounts();
+  if (!changes) return std::nullopt;
+  return Version{stamp, absl::StrCat(source, " after ", *changes), /*is_shared=*/false};
 }
 
-void DigestMemo::KeepInMemory(const Known& known) {
+std::optional<DigestMemo::Version> DigestMemo::WatchedVersionOf(const UniqueFd& file,
+                                                                const FileStamp& stamp) {
+  const auto changes = stamp.size >= kSmallestWatched ? watch_.OfWriters(file.get()) : std::nullopt;
+  if (!changes) return std::nullopt;
+  return Version{stamp, absl::StrCat("watch ", *changes), /*is_shared=*/false};
+}
+
+std::optional<Digest> DigestMemo::Find(const std::optional<Version>& version) {
+  if (!version) return std::nullopt;
+  {
+    const absl::MutexLock lock(&mutex_);
+    const auto found = digests_.find({version->stamp.device, version->stamp.inode});
+    if (found != digests_.end() && found->second.version == *version) return found->second.digest;
+  }
+  const std::optional<Digest> digest = FindInTable(*version);
+  if (digest) KeepInMemory(*version, *digest);
+  return digest;
+}
+
+void DigestMemo::KeepInMemory(const Version& version, const Digest& digest) {
   const absl::MutexLock lock(&mutex_);
   if (digests_.size() >= kMaxInMemory) digests_.clear();
-  digests_[{known.stamp.device, known.stamp.inode}] = known;
+  digests_[{version.stamp.device, version.stamp.inode}] = {version, digest};
 }
 
-std::optional<std::string> DigestMemo::ScopeOf(std::optional<uint64_t> mount) const {
-  if (!table_.valid() || !mount) return std::nullopt;
-  return *mount == 0 ? boot_ : absl::StrCat(boot_, " ", *mount);
-}
-
-std::optional<Digest> DigestMemo::FindInTable(absl::string_view scope,
-                                              const FileStamp& stamp) const {
-  const uint64_t file = NumberOfFile(stamp);
+std::optional<Digest> DigestMemo::FindInTable(const Version& version) const {
+  if (!table_.valid() || !version.is_shared) return std::nullopt;
+  const uint64_t file = NumberOfFile(version.stamp);
   for (const Slot& slot : ReadBucket(table_, file)) {
     const absl::string_view digest(slot.digest.data(), slot.digest.size());
-    if (slot.file == file && slot.check == SlotFor(scope, stamp, digest).check) {
+    if (slot.file == file &&
+        slot.check == SlotFor(boot_ + version.scope, version.stamp, digest).check) {
       return Digest::FromBytes(digest);
     }
   }
   return std::nullopt;
 }
 
-void DigestMemo::KeepInTable(absl::string_view scope, const FileStamp& stamp,
-                             const Digest& digest) const {
-  const Slot slot = SlotFor(scope, stamp, digest.view());
+void DigestMemo::KeepInTable(const Version& version, const Digest& digest) const {
+  if (!table_.valid() || !version.is_shared) return;
+  const Slot slot = SlotFor(boot_ + version.scope, version.stamp, digest.view());
   const Bucket bucket = ReadBucket(table_, slot.file);
   const auto place_of = [&](uint64_t file) -> size_t {
     return std::ranges::find(bucket, file, &Slot::file) - bucket.begin();

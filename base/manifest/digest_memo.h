@@ -11,11 +11,13 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "base/digest.h"
+#include "base/manifest/change_watch.h"
 #include "base/os/file.h"
 
 namespace cubind {
 
-// Remembers the digests of files that have not changed since they were read. Thread-safe.
+// Remembers the digests of files that have not changed since they were read. A digest is kept only
+// together with something that the next edit must change: see base/plain/file_times.h. Thread-safe.
 class DigestMemo {
  public:
   // Images such as SquashFS have made-up times, in whole seconds, and the next image that is
@@ -44,26 +46,39 @@ class DigestMemo {
   // The digest of the regular file at `path`. Its bytes are not kept.
   absl::StatusOr<Digest> DigestOf(const std::string& path);
 
-  // The same for a caller that has the file's stamp and wants its bytes: `read` digests the file,
-  // and is called only if the digest is not known.
+  // The same for a caller that has the stamp that stat gave and wants the bytes: `read` digests the
+  // file, and is called only if the digest is not known.
   std::optional<Digest> FindOrRead(const std::string& path, const FileStamp& stamp, Mounts& mounts,
                                    absl::FunctionRef<std::optional<Digest>()> read);
 
  private:
-  struct Known {
+  // While this is the same, so are a file's bytes.
+  struct Version {
+    bool operator==(const Version&) const = default;
+
     FileStamp stamp;
-    std::optional<uint64_t> mount;
+    // How the stamp was taken, and within what it means one file.
+    std::string scope;
+    // Whether the scope means the same to other processes.
+    bool is_shared = true;
+  };
+  struct Known {
+    Version version;
     Digest digest;
   };
 
-  std::optional<Digest> FindInMemory(const FileStamp& stamp, std::optional<uint64_t> mount);
-  void KeepInMemory(const Known& known);
-  // Names the time and place within which a stamp means one file. Nothing if the table cannot
-  // have the file.
-  std::optional<std::string> ScopeOf(std::optional<uint64_t> mount) const;
-  std::optional<Digest> FindInTable(absl::string_view scope, const FileStamp& stamp) const;
-  void KeepInTable(absl::string_view scope, const FileStamp& stamp, const Digest& digest) const;
+  // `source` says how the stamp was taken. Nothing if the stamp could be another file's too.
+  std::optional<Version> VersionOf(const std::string& path, const FileStamp& stamp,
+                                   absl::string_view source, Mounts& mounts);
+  // For a file whose times may hide an edit.
+  std::optional<Version> WatchedVersionOf(const UniqueFd& file, const FileStamp& stamp);
 
+  std::optional<Digest> Find(const std::optional<Version>& version);
+  void KeepInMemory(const Version& version, const Digest& digest);
+  std::optional<Digest> FindInTable(const Version& version) const;
+  void KeepInTable(const Version& version, const Digest& digest) const;
+
+  ChangeWatch watch_;
   UniqueFd table_;
   // Device and inode numbers mean nothing on another host, or after a reboot.
   std::string boot_;

@@ -22,6 +22,18 @@ bool MeansMissing(int error) {
          error == ENAMETOOLONG;
 }
 
+// NFS goes on saying that a name is missing until it learns that the folder changed. A compiler's
+// other calls could have told it, so it is asked. That is the nearest folder that it knows of.
+void RefreshFolder(std::string folder) {
+  struct statx ignored {};
+  while (statx(AT_FDCWD, folder.c_str(), AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS,
+               &ignored) != 0 &&
+         errno == ENOENT && !folder.empty()) {
+    folder.pop_back();
+    folder.resize(FolderOf(folder).size());
+  }
+}
+
 }  // namespace
 
 FileState FileObserver::Observe(const std::string& path, bool read) {
@@ -30,6 +42,10 @@ FileState FileObserver::Observe(const std::string& path, bool read) {
 
   struct stat info {};
   bool exists = LinkStatus(path, info);
+  if (!exists && errno == ENOENT && refreshed_folders_.emplace(folder).second) {
+    RefreshFolder(std::string(folder));
+    exists = LinkStatus(path, info);
+  }
   const bool is_link = exists && S_ISLNK(info.st_mode);
   if (is_link) exists = stat(path.c_str(), &info) == 0;
   const int error = errno;
@@ -63,7 +79,13 @@ FileState FileObserver::Observe(const std::string& path, bool read) {
   }
 
   state.digest = memo_.FindOrRead(path, FileStamp::Of(info), mounts_, [&] { return Read(path); });
-  if (!state.digest) state.kind = FileKind::kUnreadable;
+  if (state.digest) return state;
+  // A network mount's stat goes on finding a file that another host has removed.
+  if (!UniqueFd(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)).valid() && errno == ENOENT) {
+    problems_.erase(path);
+    return {};
+  }
+  state.kind = FileKind::kUnreadable;
   return state;
 }
 

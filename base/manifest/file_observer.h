@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "base/blob.h"
 #include "base/limits.h"
 #include "base/manifest/digest_memo.h"
@@ -52,6 +53,7 @@ class FileObserver {
   bool met_own_path_ = false;
   // Most looks are for a header in an include folder that does not have its library at all.
   absl::flat_hash_map<std::string, bool> is_folder_missing_;
+  absl::flat_hash_set<std::string> refreshed_folders_;
   // It is opened for the second look in a row.
   std::string last_folder_;
   UniqueFd open_folder_;

@@ -1,6 +1,7 @@
 # What libcubind.so shares with the rest. It goes into other people's programs, so nothing here may
 # need more than the standard library.
 add_library(cubind_plain STATIC
+  file_times.cc
   fragment_kind.cc
   frame_socket.cc
   installation.cc

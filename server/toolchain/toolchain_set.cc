@@ -10,7 +10,7 @@
 #include "base/cuda/library_identity.h"
 #include "base/log.h"
 #include "base/net/metadata_names.h"
-#include "base/os/file_system_view.h"
+#include "base/plain/frame_socket.h"
 #include "base/status.h"
 
 namespace cubind {

@@ -54,9 +54,10 @@ struct InstallationForOthers {
 // apart from the other mounts of that folder, and hangs when its server does.
 class FuseMount {
  public:
-  explicit FuseMount(const std::string& folder) {
+  // `options` are those of `mount -o`.
+  explicit FuseMount(const std::string& folder, const std::string& options = "rw") {
     if (FindProgram("bindfs").empty() || !MakeMountsPrivate()) return;
-    server_.emplace(Command{{"bindfs", "-f", folder, path()}});
+    server_.emplace(Command{{"bindfs", "-f", "-o", options, folder, path()}});
     Eventually([&] { return is_mounted() || !server_->IsRunning(); });
   }
   ~FuseMount() {

@@ -13,19 +13,33 @@
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "base/manifest/file_observer.h"
+#include "tests/support/mounts.h"
 #include "tests/support/process.h"
 #include "tests/support/temp_folder.h"
 
 namespace cubind::test {
 namespace {
 
+void AwaitSettled(const std::string& path) {
+  const absl::Time changed = absl::FromUnixNanos(FileStamp::OfPath(path).value().changed_ns);
+  ASSERT_TRUE(Eventually([&] { return absl::Now() - changed > absl::Milliseconds(2100); }));
+}
+
+// A folder on tmpfs, by way of a link.
+struct MemoryFolder : TempFolder {
+  MemoryFolder() {
+    if (mkdtemp(real.data()) == nullptr) throw std::runtime_error("cannot write to /dev/shm");
+    std::filesystem::remove(path());
+    std::filesystem::create_directory_symlink(real, path());
+  }
+  ~MemoryFolder() { std::filesystem::remove_all(real); }
+
+  std::string real = "/dev/shm/cubind-test-XXXXXX";
+};
+
 class DigestMemoTest : public testing::Test {
  protected:
-  static void AwaitSettled(const std::string& path) {
-    const absl::Time changed = absl::FromUnixNanos(FileStamp::OfPath(path).value().changed_ns);
-    ASSERT_TRUE(Eventually([&] { return absl::Now() - changed > absl::Milliseconds(2100); }));
-  }
-
   // Whether a new memo, as another process would have, gets by without reading the file.
   bool IsKnown(const std::string& path) const {
     DigestMemo::Mounts mounts;
@@ -94,20 +108,106 @@ TEST_F(DigestMemoTest, RemembersAFileOfAnImageWithinItsMountAlone) {
   Execute({{"umount", mounted}});
 }
 
-TEST_F(DigestMemoTest, SeesASecondWriteThroughAMapping) {
-  const std::string path = files_.Write("a.h", "0");
-  auto* text = static_cast<char*>(mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED,
-                                       UniqueFd(open(path.c_str(), O_RDWR)).get(), 0));
-  *text = '1';
-  AwaitSettled(path);
-  if (fcntl(UniqueFd(open(path.c_str(), O_RDONLY)).get(), F_SETLEASE, F_RDLCK) == 0) {
-    GTEST_SKIP() << "this file system does not tell of a mapping";
+// Writes through a mapping that is in use while the memo reads, and through one that comes and
+// goes.
+void ExpectToSeeMappedWrites(DigestMemo& memo, const std::vector<std::string>& paths) {
+  const auto map = [](const std::string& path) {
+    return static_cast<volatile char*>(mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED,
+                                            UniqueFd(open(path.c_str(), O_RDWR)).get(), 0));
+  };
+  const auto write = [](volatile char* text) { *text = static_cast<char>(*text + 1); };
+  const auto expect_seen = [&](const std::string& path) {
+    const Digest remembered = memo.DigestOf(path).value();
+    EXPECT_EQ(remembered, Digest::Of(Contents(path))) << path;
+  };
+  std::vector<volatile char*> held;
+  for (const std::string& path : paths) {
+    std::filesystem::copy_file(path, path + ".idle");
+    write(held.emplace_back(map(path)));
   }
+  AwaitSettled(paths.back());
+  for (size_t i = 0; i < paths.size(); ++i) {
+    for (const std::string& path : {paths[i], paths[i] + ".idle"}) {
+      expect_seen(path);
+      volatile char* text = path == paths[i] ? held[i] : map(path);
+      write(text);
+      munmap(const_cast<char*>(text), 1);
+      expect_seen(path);
+    }
+  }
+}
+
+TEST_F(DigestMemoTest, SeesWritesThroughMappingsOnADiskAndInMemory) {
+  const MemoryFolder memory;
   DigestMemo memo(cache_.path());
-  EXPECT_EQ(memo.DigestOf(path).value(), Digest::Of("1"));
-  *text = '2';
-  EXPECT_EQ(memo.DigestOf(path).value(), Digest::Of("2"));
-  munmap(text, 1);
+  ExpectToSeeMappedWrites(memo, {files_.Write("a.h", "0"), memory.Write("a.h", "0"),
+                                 memory.Write("tool", std::string(1 << 20, '0'))});
+}
+
+TEST_F(DigestMemoTest, SeesWritesThroughMappingsUnderAnOverlay) {
+  if (!MakeMountsPrivate()) GTEST_SKIP() << "this user cannot mount";
+  const MemoryFolder memory;
+  std::vector<std::string> paths;
+  for (const TempFolder* under : std::vector<const TempFolder*>{&files_, &memory}) {
+    for (const char* name : {"lower/old.h", "upper/a.h", "work/x", "top/x"})
+      under->Write(name, "0");
+    const std::string layers = "lowerdir=" + *under / "lower" + ",upperdir=" + *under / "upper" +
+                               ",workdir=" + *under / "work";
+    // No overlay can be the upper layer of another.
+    if (mount("overlay", (*under / "top").c_str(), "overlay", 0, layers.c_str()) != 0) continue;
+    paths.push_back(*under / "top/a.h");
+  }
+  if (paths.empty()) GTEST_SKIP() << "this kernel has no OverlayFS";
+  DigestMemo memo(cache_.path());
+  ExpectToSeeMappedWrites(memo, paths);
+  if (const std::string old = files_ / "top/old.h"; std::filesystem::exists(old)) {
+    DigestOf(old);
+    EXPECT_TRUE(IsKnown(old));
+  }
+  for (const std::string& path : paths) umount2(std::string(FolderOf(path)).c_str(), MNT_DETACH);
+}
+
+TEST_F(DigestMemoTest, AProcessReadsALargeFileInMemoryOnce) {
+  const MemoryFolder memory;
+  const std::string path = memory.Write("tool", std::string(1 << 20, '0'));
+  AwaitSettled(path);
+  DigestMemo memo(cache_.path());
+  DigestMemo::Mounts mounts;
+  const Digest digest = memo.DigestOf(path).value();
+  EXPECT_EQ(memo.FindOrRead(path, *FileStamp::OfPath(path), mounts, [] { return std::nullopt; }),
+            digest);
+  EXPECT_FALSE(IsKnown(path));
+}
+
+TEST_F(DigestMemoTest, SeesBehindAMountsCachedAttributes) {
+  for (const char* name : {"edited.h", "replaced.h", "removed.h"}) files_.Write(name, "one");
+  const FuseMount mount(files_.path(), "attr_timeout=60,entry_timeout=60");
+  if (!mount.is_mounted()) GTEST_SKIP() << kNoFuse;
+  AwaitSettled(files_ / "removed.h");
+  DigestMemo memo(cache_.path());
+  const auto look = [&](const char* name) {
+    return FileObserver(memo).Observe(mount.path() + name, true);
+  };
+  for (const char* name : {"/edited.h", "/replaced.h", "/removed.h"}) {
+    EXPECT_EQ(look(name).digest, Digest::Of("one"));
+    EXPECT_TRUE(IsKnown(mount.path() + name));
+  }
+  files_.Write("edited.h", "two");
+  std::filesystem::rename(files_.Write("new.h", "longer"), files_ / "replaced.h");
+  std::filesystem::remove(files_ / "removed.h");
+  EXPECT_EQ(DigestOf(mount.path() + "/edited.h"), Digest::Of("two"));
+  EXPECT_EQ(look("/replaced.h").digest, Digest::Of("longer"));
+  EXPECT_EQ(look("/removed.h").kind, FileKind::kMissing);
+}
+
+TEST(ChangeWatch, CountsMounts) {
+  if (!MakeMountsPrivate()) GTEST_SKIP() << "this user cannot mount";
+  const TempFolder folder;
+  ChangeWatch watch;
+  const uint64_t before = watch.OfMounts().value();
+  EXPECT_EQ(watch.OfMounts(), before);
+  const ReadOnlyMount mount(folder.path());
+  EXPECT_NE(watch.OfMounts().value(), before);
 }
 
 TEST_F(DigestMemoTest, ADamagedOrOpenTableIsNotBelieved) {
