@@ -12,6 +12,9 @@ namespace cubind {
 // Changes whenever equal keys could stand for different results. Version 1 let a worker's earlier
 // jobs reach its code, so its results are never served.
 inline constexpr uint32_t kKeyVersion = 2;
+// The same for deposits. Clients made those of version 1 from a model of the tool, which missed
+// some of its inputs.
+inline constexpr uint32_t kDepositKeyVersion = 2;
 
 // Hashes what the keys of all tools have. The task's tool adds the rest.
 Hasher StartTaskKey(const records::Task& task, absl::string_view salt);

@@ -22,7 +22,7 @@ std::optional<Blob> Tier::GetBlob(const Digest& digest) {
       return blob;
     }
   }
-  Reject(Table::kBlobs, digest);
+  DropDamaged(Table::kBlobs, digest);
   return std::nullopt;
 }
 
@@ -39,7 +39,7 @@ std::optional<Blob> Tier::PeekBlob(absl::string_view digest_bytes) {
   if (data.ok()) {
     if (Blob blob(*std::move(data)); blob.digest() == *digest) return blob;
   }
-  Reject(Table::kBlobs, *digest);
+  DropDamaged(Table::kBlobs, *digest);
   return std::nullopt;
 }
 
@@ -111,6 +111,14 @@ bool Tier::PutResult(const Digest& task_key, const Digest& result_key,
   return Put(records) && (!shape || AddToList(task_key, shape->Item(), Shape::kMaxForOneTask));
 }
 
+void Tier::MarkRejected(const Receipt& receipt) {
+  std::optional<records::Entry> entry = PeekEntry(receipt.key);
+  if (!entry || entry->is_rejected() || Receipt::Of(receipt.key, *entry) != receipt) return;
+  entry->set_is_rejected(true);
+  Put({{Table::kEntries, receipt.key,
+        seal_.Close(Table::kEntries, receipt.key, entry->SerializeAsString())}});
+}
+
 records::List Tier::GetList(const Digest& key) {
   return Unseal<records::List>(Table::kLists, key, store_.Get(Table::kLists, key))
       .value_or(records::List());
@@ -134,7 +142,7 @@ std::optional<Message> Tier::Unseal(Table table, const Digest& key,
   if (const auto payload = sealed.ok() ? seal_.Open(table, key, *sealed) : std::nullopt) {
     if (auto message = ParseMessage<Message>(*payload)) return message;
   }
-  Reject(table, key);
+  DropDamaged(table, key);
   return std::nullopt;
 }
 
@@ -148,7 +156,7 @@ bool Tier::Put(absl::Span<const Record> records) {
   return status.ok();
 }
 
-void Tier::Reject(Table table, const Digest& key) {
+void Tier::DropDamaged(Table table, const Digest& key) {
   store_.Erase(table, key);
   if (traits_.damage_total != nullptr) ++*traits_.damage_total;
   if (!std::has_single_bit(++damaged_records_)) return;

@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "base/blob.h"
 #include "base/message.h"
+#include "cache/rejections.h"
 #include "cache/seal.h"
 #include "cache/shape.h"
 #include "cache/store.h"
@@ -68,6 +69,9 @@ class Tier {
   bool PutResult(const Digest& task_key, const Digest& result_key, const records::Recipe& recipe,
                  absl::Span<const Blob> outputs, records::Entry& entry);
 
+  // Marks the entry for all who read this store, if it has that content.
+  void MarkRejected(const Receipt& receipt);
+
   records::List GetList(const Digest& key);
   // Puts the item first, and cuts the list to `max_items`.
   bool AddToList(const Digest& key, const std::string& item, int max_items);
@@ -83,7 +87,7 @@ class Tier {
   std::optional<Message> Unseal(Table table, const Digest& key,
                                 const absl::StatusOr<std::string>& sealed);
   bool Put(absl::Span<const Record> records);
-  void Reject(Table table, const Digest& key);
+  void DropDamaged(Table table, const Digest& key);
 
   Store& store_;
   const Seal seal_;

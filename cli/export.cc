@@ -105,8 +105,7 @@ int Export(const Arguments& arguments) {
   if (const absl::Status committed = file.Commit(); !committed.ok()) return Fail(committed);
   if (counts->skipped_entries() > 0) {
     std::cerr << "cubind: entries left out: " << counts->skipped_entries()
-              << ", which are half evicted, or of an earlier cubind or another salt (see `cubind "
-                 "warm`)\n";
+              << ", which are half evicted or not served; `cubind show KEY` says why\n";
   }
   out << "Entries exported: " << counts->entries() << " (" << FormatByteSize(file.size()) << ")\n";
   return kDone;

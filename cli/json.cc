@@ -93,6 +93,7 @@ std::string EntryToJson(const v1::ShowResponse& shown) {
   json["origin"] = NameOf(shown.entry().origin());
   json["place"] = shown.entry().place();
   json["is_served"] = shown.is_served();
+  if (!shown.is_served()) json["why_not_served"] = shown.why_not_served();
   json["toolchain"] = shown.toolchain();
   json["build_seconds"] = shown.build_seconds();
   json["options"] = std::vector<std::string>(shown.options().begin(), shown.options().end());

@@ -37,8 +37,8 @@ void Print(const v1::ShowResponse& shown) {
   Sheet sheet;
   sheet.Say("Key", absl::BytesToHexString(entry.key()));
   if (!shown.is_served()) {
-    sheet.Say("Key",
-              "never served: an earlier cubind made it, or under another salt; see `cubind warm`");
+    const std::string& why = shown.why_not_served();
+    sheet.Say("Key", absl::StrCat("not served", why.empty() ? "" : ": ", why));
   }
   sheet.Say("Name", entry.name());
   sheet.Say("Tool", entry.tool());

@@ -252,6 +252,14 @@ absl::StatusOr<Found> Connection::FindOrMake(const DepositSpec& spec) {
       [&](Transport& transport, bool) { return DepositCall(spec).Run(transport); });
 }
 
+absl::Status Connection::Reject(const std::vector<std::string>& receipts) {
+  v1::RejectRequest request;
+  request.mutable_receipts()->Add(receipts.begin(), receipts.end());
+  return impl_
+      ->CallOrFallBack([&](Transport& transport, bool) { return transport.Reject(request); })
+      .status();
+}
+
 bool Connection::uses_own_daemon() const { return impl_->uses_own_daemon(); }
 
 absl::StatusOr<v1::Stats> Connection::GetStats() {

@@ -29,8 +29,11 @@ class Connection {
   // FAILED_PRECONDITION if the caller is to do the work without one.
   absl::StatusOr<Found> FindOrMake(const DepositSpec& spec);
 
+  // Has the results of those receipts never served again.
+  absl::Status Reject(const std::vector<std::string>& receipts);
+
   // Whether the server is this user's own daemon, started on demand. After a fall-back, which only
-  // Build, FindOrMake and Describe make, it is for a while.
+  // Build, FindOrMake, Reject and Describe make, it is for a while.
   bool uses_own_daemon() const;
 
   absl::StatusOr<v1::Stats> GetStats();

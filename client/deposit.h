@@ -26,6 +26,8 @@ struct Found {
   NamedFiles files;
   double seconds = 0;
   v1::Origin origin = v1::ORIGIN_UNSPECIFIED;
+  // As v1::Result's.
+  std::string receipt;
 };
 
 // Says what is at a path of a manifest now, with its digest if `read`.

@@ -9,7 +9,8 @@ absl::StatusOr<Found> DepositCall::Run(Transport& transport) {
   if (response.results_size() != 1) return absl::InternalError("the server sent no single result");
   v1::Result& result = *response.mutable_results(0);
   if (!result.succeeded()) return absl::FailedPreconditionError(result.log());
-  Found found{.seconds = result.build_seconds(), .origin = result.origin()};
+  Found found{
+      .seconds = result.build_seconds(), .origin = result.origin(), .receipt = result.receipt()};
   for (v1::NamedFile& file : *result.mutable_files()) {
     const Blob& blob = found.files[file.name()] = Blob(std::move(*file.mutable_data()));
     if (blob.digest().view() != file.digest()) {

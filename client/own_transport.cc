@@ -53,6 +53,10 @@ class OwnTransport final : public Transport {
     return Forward(&Transport::Build, std::move(request), responder);
   }
 
+  absl::StatusOr<v1::RejectResponse> Reject(const v1::RejectRequest& request) override {
+    return Forward(&Transport::Reject, request);
+  }
+
   absl::StatusOr<v1::Stats> GetStats() override { return Forward(&Transport::GetStats); }
 
   absl::StatusOr<v1::Description> Describe(const v1::DescribeRequest& request) override {

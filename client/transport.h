@@ -58,6 +58,7 @@ class Transport {
   virtual absl::StatusOr<v1::LookupResponse> Lookup(const v1::BuildRequest& request) = 0;
   virtual absl::StatusOr<v1::BuildResponse> Build(v1::BuildRequest request,
                                                   Responder& responder) = 0;
+  virtual absl::StatusOr<v1::RejectResponse> Reject(const v1::RejectRequest& request) = 0;
   virtual absl::StatusOr<v1::Stats> GetStats() = 0;
   virtual absl::StatusOr<v1::Description> Describe(const v1::DescribeRequest& request) = 0;
   virtual absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) = 0;

@@ -56,6 +56,7 @@ class LocalStore : public Store {
 
   Totals totals() const { return {entries_, bytes_, evicted_entries_}; }
   std::optional<uint64_t> version() const override { return version_; }
+  const std::string& folder() const { return folder_; }
   uint64_t size_limit() const { return size_limit_; }
   // Grows by one for each quarter of the size limit that is written.
   uint64_t turnover() const { return written_bytes_ / (size_limit_ / 4 + 1); }

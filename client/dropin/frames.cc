@@ -13,19 +13,19 @@ bool Fields(Is<Item> auto& item, auto& coder) { return coder(item.name, item.dat
 
 bool Fields(Is<Request> auto& request, auto& coder) {
   return coder(request.kind, request.library, request.file_system, request.working_directory,
-               request.name, request.text, request.options, request.name_expressions,
-               request.items);
+               request.name, request.text, request.options, request.name_expressions, request.items,
+               request.receipts);
 }
 
 bool Fields(Is<Reply> auto& reply, auto& coder) {
   return coder(reply.kind, reply.status, reply.cubin, reply.ptx, reply.ltoir, reply.log,
-               reply.lowered_names);
+               reply.lowered_names, reply.receipt);
 }
 
 namespace {
 
 // Changes with the format, since an upgrade can put a new shim into a run with an old helper.
-constexpr uint32_t kFormat = 0xcb1d0003;
+constexpr uint32_t kFormat = 0xcb1d0004;
 
 template <typename Message>
 std::optional<Message> DecodeMessage(std::string_view frame) {

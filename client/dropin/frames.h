@@ -51,6 +51,8 @@ struct Request {
   std::vector<std::string> options;
   std::vector<std::string> name_expressions;
   std::vector<Item> items;
+  // With kCompare: those of the results that are to blame for a difference.
+  std::vector<std::string> receipts;
 
   bool operator==(const Request&) const = default;
 };
@@ -72,6 +74,8 @@ struct Reply {
   std::string ltoir;
   std::string log;
   std::vector<Item> lowered_names;
+  // With kServedToVerify: what the service calls this result.
+  std::string receipt;
 
   bool operator==(const Reply&) const = default;
 };

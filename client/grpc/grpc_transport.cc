@@ -117,6 +117,10 @@ class GrpcTransport final : public Transport {
     return std::move(*message.mutable_response());
   }
 
+  absl::StatusOr<v1::RejectResponse> Reject(const v1::RejectRequest& request) override {
+    return Call(&Stub::Reject, request);
+  }
+
   absl::StatusOr<v1::Stats> GetStats() override {
     return Call(&Stub::GetStats, v1::GetStatsRequest());
   }

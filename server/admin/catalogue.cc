@@ -22,7 +22,8 @@ std::optional<StoredEntry> StoredEntry::Read(Tier& tier, const Digest& key) {
 }
 
 bool StoredEntry::IsServed(absl::string_view salt) const {
-  const bool is_current = tool->runs_on_client() || recipe.task().key_version() == kKeyVersion;
+  const bool is_current =
+      recipe.task().key_version() == (tool->runs_on_client() ? kDepositKeyVersion : kKeyVersion);
   return is_current && KeyOfRecipe(*tool, recipe, salt) == key;
 }
 

@@ -23,7 +23,8 @@ struct StoredEntry {
   // Nothing if a part is gone or damaged, or its tool is unknown.
   static std::optional<StoredEntry> Read(Tier& tier, const Digest& key);
 
-  // Whether a request to a server with that salt can come to this entry.
+  // Whether a request to a server with that salt can come to this entry. It may still be one
+  // of the Rejections.
   bool IsServed(absl::string_view salt) const;
 
   Digest key;

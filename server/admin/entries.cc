@@ -70,6 +70,20 @@ void AddFiles(const records::Manifest& manifest, v1::ShowResponse& response) {
   }
 }
 
+// Empty if it is served.
+std::string WhyNotServed(Service& service, const StoredEntry& stored) {
+  if (service.tiers().rejections().Cover(stored.key, stored.entry)) {
+    return "--verify found that the program's own tool gives other code";
+  }
+  if (stored.IsServed(service.config().salt)) return "";
+  const records::Task& task = stored.recipe.task();
+  return absl::StrCat("an earlier cubind made it, or under another salt; ",
+                      stored.tool->runs_on_client()
+                          ? absl::StrCat("the program's own ", stored.tool->ToolNameOf(task),
+                                         " makes it again in the next `cubind run`")
+                          : "see `cubind warm`");
+}
+
 }  // namespace
 
 absl::Status ListEntries(Service& service, Layers& layers, const v1::ListRequest& request,
@@ -123,7 +137,8 @@ absl::StatusOr<v1::ShowResponse> ShowEntry(Service& service, Layers& layers,
   *response.mutable_lowered_names() = stored->entry.lowered_names();
   response.set_log(WithShortVirtualFolders(stored->entry.log()));
   response.set_build_seconds(stored->entry.build_seconds());
-  response.set_is_served(stored->IsServed(service.config().salt));
+  response.set_why_not_served(WhyNotServed(service, *stored));
+  response.set_is_served(response.why_not_served().empty());
   return response;
 }
 

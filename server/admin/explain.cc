@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/message.h"
+#include "server/admin/catalogue.h"
 #include "server/request/miss_log.h"
 #include "server/tool/recipe_diff.h"
 
@@ -14,8 +15,12 @@ namespace {
 constexpr size_t kDefaultLimit = 20;
 
 std::vector<std::string> ReasonsFor(const records::MissedJob& miss, const Tool& tool,
-                                    const records::Recipe& recipe, Layers& layers) {
+                                    const records::Recipe& recipe, Service& service,
+                                    Layers& layers) {
   if (!miss.is_repeatable()) return {"it uses __TIME__ or __DATE__, so it is never stored"};
+  if (service.tiers().rejections().HaveAnyOf(KeyOfRecipe(tool, recipe, service.config().salt))) {
+    return {"--verify found its entry wrong, so that is not served"};
+  }
   const auto read = [&](absl::string_view digest) { return layers.PeekBlob(digest); };
   std::optional<std::vector<std::string>> nearest;
   bool has_namesake = false;
@@ -37,7 +42,7 @@ std::vector<std::string> ReasonsFor(const records::MissedJob& miss, const Tool& 
 
 }  // namespace
 
-v1::ExplainResponse Explain(Layers& layers, const v1::ExplainRequest& request) {
+v1::ExplainResponse Explain(Service& service, Layers& layers, const v1::ExplainRequest& request) {
   v1::ExplainResponse response;
   const size_t limit = request.limit() == 0 ? kDefaultLimit : request.limit();
   for (const records::MissedJob& miss : LatestMisses(layers.local(), limit)) {
@@ -49,7 +54,7 @@ v1::ExplainResponse Explain(Layers& layers, const v1::ExplainRequest& request) {
     explained.set_target(recipe->task().target());
     explained.set_unix_seconds(miss.unix_micros() / 1'000'000);
     explained.set_client(miss.client());
-    for (const std::string& reason : ReasonsFor(miss, *tool, *recipe, layers)) {
+    for (const std::string& reason : ReasonsFor(miss, *tool, *recipe, service, layers)) {
       explained.add_reasons(reason);
     }
   }

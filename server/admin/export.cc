@@ -24,8 +24,12 @@ void Normalise(records::Manifest& manifest) {
 
 class Exporter {
  public:
-  Exporter(const std::string& salt, Layers& layers, bool with_sources, PackWriter::Sink sink)
-      : salt_(salt), layers_(layers), with_sources_(with_sources), writer_(std::move(sink)) {}
+  Exporter(Service& service, Layers& layers, bool with_sources, PackWriter::Sink sink)
+      : salt_(service.config().salt),
+        rejections_(service.tiers().rejections()),
+        layers_(layers),
+        with_sources_(with_sources),
+        writer_(std::move(sink)) {}
 
   // Returns the digest of its recipe in the pack. Fails with NOT_FOUND if it is left out.
   absl::StatusOr<Digest> Add(StoredEntry stored, Tier& tier, bool is_part = false);
@@ -44,6 +48,7 @@ class Exporter {
   void AddToList(const Digest& key, const std::string& item);
 
   const std::string& salt_;
+  const Rejections& rejections_;
   Layers& layers_;
   const bool with_sources_;
   PackWriter writer_;
@@ -54,7 +59,9 @@ class Exporter {
 absl::StatusOr<Digest> Exporter::Add(StoredEntry stored, Tier& tier, bool is_part) {
   if (const auto known = recipes_.find(stored.key); known != recipes_.end()) return known->second;
   const bool is_served = stored.IsServed(salt_);
-  if (!is_served && !with_sources_) return absl::NotFoundError("");
+  // What is not served goes in only for `warm`, which builds no deposit.
+  const bool is_of_use = is_served || (with_sources_ && !stored.tool->runs_on_client());
+  if (!is_of_use || rejections_.Cover(stored.key, stored.entry)) return absl::NotFoundError("");
   std::vector<Blob> blobs;
   for (const records::Output& output : stored.entry.outputs()) {
     std::optional<Blob> blob = tier.PeekBlob(output.digest());
@@ -129,7 +136,7 @@ absl::StatusOr<v1::ExportResponse> ExportPack(Service& service, Layers& layers,
                                               PackWriter::Sink sink) {
   CUBIND_ASSIGN_OR_RETURN(const Selection selection, Selection::Of(request.filter()));
   CUBIND_ASSIGN_OR_RETURN(const std::vector<Listed> all, selection.Candidates(layers));
-  Exporter exporter(service.config().salt, layers, request.with_sources(), std::move(sink));
+  Exporter exporter(service, layers, request.with_sources(), std::move(sink));
   v1::ExportResponse counts;
   for (const Listed& listed : all) {
     std::optional<StoredEntry> stored = StoredEntry::Read(*listed.tier, listed.use.key);

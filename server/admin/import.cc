@@ -117,7 +117,8 @@ std::string MergedList(absl::string_view packed, const records::List& own) {
   return list.SerializeAsString();
 }
 
-absl::StatusOr<v1::ImportResponse> Copy(PackStore& pack, const std::string& name, Layers& layers) {
+absl::StatusOr<v1::ImportResponse> Copy(PackStore& pack, const std::string& name, Layers& layers,
+                                        const Rejections& rejections) {
   Tier& cache = layers.local();
   const auto unseal = [&](const Record& record) -> absl::StatusOr<absl::string_view> {
     if (const auto payload = layers.set().seal.Open(record.table, record.key, record.value)) {
@@ -143,8 +144,14 @@ absl::StatusOr<v1::ImportResponse> Copy(PackStore& pack, const std::string& name
   v1::ImportResponse counts;
   CUBIND_RETURN_IF_ERROR(pack.ForEach(Table::kEntries, [&](const Record& entry) -> absl::Status {
     counts.set_entries(counts.entries() + 1);
-    // One that is here keeps its build time, unless it has lost a part.
-    const auto own = cache.PeekEntry(entry.key);
+    CUBIND_ASSIGN_OR_RETURN(const absl::string_view payload, unseal(entry));
+    // One that is here keeps its build time, unless it has lost a part, or is wrong and the
+    // pack's is not.
+    auto own = cache.PeekEntry(entry.key);
+    if (own && rejections.Cover(entry.key, *own)) {
+      const auto packed = ParseMessage<records::Entry>(payload);
+      if (packed && !rejections.Cover(entry.key, *packed)) own.reset();
+    }
     const auto is_here = [&](absl::string_view digest) {
       return cache.HasBlob(Digest::FromBytes(digest).value_or(Digest()));
     };
@@ -153,7 +160,6 @@ absl::StatusOr<v1::ImportResponse> Copy(PackStore& pack, const std::string& name
       counts.set_known_entries(counts.known_entries() + 1);
       return absl::OkStatus();
     }
-    CUBIND_ASSIGN_OR_RETURN(const absl::string_view payload, unseal(entry));
     return batcher.Add(entry.table, entry.key, cache.seal().Close(entry.table, entry.key, payload));
   }));
   CUBIND_RETURN_IF_ERROR(pack.ForEach(Table::kLists, [&](const Record& list) -> absl::Status {
@@ -172,7 +178,7 @@ absl::StatusOr<v1::ImportResponse> ImportPack(
   std::string name;
   const absl::StatusOr<std::unique_ptr<PackStore>> pack = Receive(service, receive, name);
   absl::StatusOr<v1::ImportResponse> counts =
-      pack.ok() ? Copy(**pack, name, layers) : pack.status();
+      pack.ok() ? Copy(**pack, name, layers, service.tiers().rejections()) : pack.status();
   const bool is_bad_pack =
       absl::IsDataLoss(counts.status()) || absl::IsFailedPrecondition(counts.status());
   return is_bad_pack ? absl::InvalidArgumentError(counts.status().message()) : counts;

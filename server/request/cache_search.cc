@@ -99,6 +99,7 @@ std::optional<Answer> CacheSearch::Read(Tier& tier, const Job& job, const Digest
                                         bool may_change) {
   std::optional<records::Entry> entry = tier.GetEntry(key);
   if (!entry || (entry->is_error() && !job.keeps_errors)) return std::nullopt;
+  if (tiers_.IsRejected(key, *entry)) return std::nullopt;
   const bool copies = tier.traits().is_remote;
   Outcome::Built built{{.key = key, .entry = *std::move(entry), .may_change = may_change}};
   for (const records::Output& output : built.entry.outputs()) {

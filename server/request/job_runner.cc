@@ -50,6 +50,10 @@ Outcome JobRunner::Run(const Job& job, Caller& caller, const std::function<bool(
     error->entry.set_is_error(job.keeps_errors && outcome.is_repeatable &&
                               job.tool->IsRepeatableError(error->entry.log()));
   }
+  if (const Verdict* verdict = outcome.verdict();
+      verdict != nullptr && tiers_.IsRejected(verdict->key, verdict->entry)) {
+    outcome.ending = Outcome::Fault{absl::DataLossError("result that --verify found wrong")};
+  }
   if (outcome.IsStored()) {
     caller.blobs().Keep();
     tiers_.Put(caller.layers(), job, outcome.recipe, *outcome.verdict());

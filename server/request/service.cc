@@ -3,7 +3,9 @@
 #include <functional>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/log.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "server/request/resolver.h"
 #include "server/tool/tool.h"
 
@@ -66,6 +68,19 @@ absl::StatusOr<v1::LookupResponse> Service::Lookup(const v1::BuildRequest& reque
     for (v1::Unconfirmed& list : unconfirmed) *response.add_unconfirmed() = std::move(list);
   }
   return response;
+}
+
+absl::Status Service::Reject(const v1::RejectRequest& request, Layers& layers,
+                             absl::string_view client) {
+  absl::Status status;
+  for (const std::string& bytes : request.receipts()) {
+    const std::optional<Receipt> receipt = Receipt::FromBytes(bytes);
+    if (!receipt) return absl::InvalidArgumentError("a receipt is not one that a server gave");
+    LogWarning(absl::StrCat("the result ", receipt->key.Hex(), " is not served any more: ",
+                            Printable(client.substr(0, 200)), " found it wrong"));
+    status.Update(tiers_->Reject(layers, *receipt));
+  }
+  return status;
 }
 
 v1::SizeLimits Service::size_limits() const {

@@ -31,6 +31,8 @@ class Service {
                                           Peer& peer);
   absl::StatusOr<v1::LookupResponse> Lookup(const v1::BuildRequest& request,
                                             std::shared_ptr<Layers> layers, Peer& peer);
+  // The caller must have checked that the client may say so.
+  absl::Status Reject(const v1::RejectRequest& request, Layers& layers, absl::string_view client);
 
   const Config& config() const { return config_; }
   v1::SizeLimits size_limits() const;

@@ -58,6 +58,18 @@ void Tiers::Copy(const Job& job, const records::Recipe& recipe, Verdict verdict)
       });
 }
 
+absl::Status Tiers::Reject(Layers& layers, const Receipt& receipt) {
+  absl::Status kept = rejections_.Add(receipt);
+  local_.MarkRejected(receipt);
+  if (Tier* shared = layers.shared()) shared->MarkRejected(receipt);
+  return kept;
+}
+
+bool Tiers::IsRejected(const Digest& key, const records::Entry& entry) {
+  if (entry.is_rejected()) rejections_.Add(Receipt::Of(key, entry)).IgnoreError();
+  return rejections_.Cover(key, entry);
+}
+
 void Tiers::PutLocally(const Job& job, const records::Recipe& recipe, Verdict& verdict) {
   if (local().PutResult(job.key, verdict.key, recipe, verdict.outputs, verdict.entry)) {
     for (const Digest& key : job.tool->HistoryKeysOf(job.task)) {

@@ -37,6 +37,12 @@ class Tiers {
   // Copies a remote tier's hit to the first. Where that would wait, it goes on after the call.
   void Copy(const Job& job, const records::Recipe& recipe, Verdict verdict);
 
+  // From now on that result is served from no tier. Those that can be written say so to others.
+  absl::Status Reject(Layers& layers, const Receipt& receipt);
+  // It remembers an entry that another host has marked, so that this one does not make it anew.
+  bool IsRejected(const Digest& key, const records::Entry& entry);
+  const Rejections& rejections() const { return rejections_; }
+
   // Call it for each local hit.
   void KeepInputs(const Job& job, const records::Entry& entry);
 
@@ -46,6 +52,7 @@ class Tiers {
 
   const std::unique_ptr<LocalStore> local_store_;
   Tier local_{*local_store_};
+  Rejections rejections_{local_store_->folder()};
   LayerSets sets_;
   std::shared_ptr<LayerSet> own_set_;
 

@@ -219,6 +219,19 @@ class RpcService final : public v1::Cubind::Service {
     });
   }
 
+  grpc::Status Reject(grpc::ServerContext* context, const v1::RejectRequest* request,
+                      v1::RejectResponse* /*response*/) override {
+    return Handle(*context, Access::kBuild, [&](CallLayers layers) {
+      const absl::string_view token = MetadataOf(*context, "authorization");
+      if (!gate_.TakesDepositsFrom(token) && !gate_.Admit(Gate::Role::kAdministrator, token).ok()) {
+        return absl::PermissionDeniedError(
+            "the server withdraws a result only for a token of --deposit-token-file or "
+            "--admin-token-file");
+      }
+      return service_.Reject(*request, *layers, ClientOf(*context));
+    });
+  }
+
   grpc::Status GetStats(grpc::ServerContext* context, const v1::GetStatsRequest* /*request*/,
                         v1::Stats* response) override {
     return Handle(*context, Access::kRead, [&](CallLayers) {
@@ -236,7 +249,7 @@ class RpcService final : public v1::Cubind::Service {
   grpc::Status Explain(grpc::ServerContext* context, const v1::ExplainRequest* request,
                        v1::ExplainResponse* response) override {
     return Handle(*context, Access::kAdminister, [&](CallLayers layers) {
-      return Deliver<v1::ExplainResponse>(cubind::Explain(*layers, *request), response);
+      return Deliver<v1::ExplainResponse>(cubind::Explain(service_, *layers, *request), response);
     });
   }
 

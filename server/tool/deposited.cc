@@ -6,6 +6,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "cache/keys.h"
+#include "cache/rejections.h"
 #include "server/tool/known_fields.h"
 
 namespace cubind {
@@ -56,6 +58,7 @@ class DepositPlan final : public Plan {
     result.set_succeeded(true);
     result.set_origin(origin);
     result.set_key(built->key.bytes());
+    result.set_receipt(Receipt::Of(built->key, built->entry).bytes());
     result.set_build_seconds(built->entry.build_seconds());
     result.set_may_change(built->may_change);
     if (origin == v1::ORIGIN_COMPILED) return response;
@@ -88,6 +91,7 @@ class Deposited final : public Tool {
     const v1::DepositRequest& asked = request.deposit();
     CUBIND_RETURN_IF_ERROR(Check(asked));
     Job job{.tool = this, .need = Job::Need::kAll};
+    job.task.set_key_version(kDepositKeyVersion);
     job.task.set_target(asked.target());
     *job.task.mutable_options() = asked.terms();
     records::Deposited& deposited = *job.task.mutable_deposited();
@@ -102,6 +106,8 @@ class Deposited final : public Tool {
   Digest KeyOf(const records::Task& task, absl::string_view salt) const override {
     Hasher hasher;
     hasher.Field("deposit of", task.deposited().tool()).Field("salt", salt);
+    // Version 1 has no such field, and its entries are still told from those of another salt.
+    if (task.key_version() > 1) hasher.Field("key version", absl::StrCat(task.key_version()));
     hasher.Field("input", task.deposited().input());
     for (const std::string& term : task.options()) hasher.Field("term", term);
     return hasher.Finish();

@@ -100,6 +100,11 @@ bool DiffHeldPaths(const records::Manifest& before, const records::Manifest& aft
 void DiffTasks(const Tool& tool, const records::Task& before, const records::Task& after,
                Lines& lines) {
   if (before.key_version() != after.key_version()) {
+    if (tool.runs_on_client()) {
+      // Its terms have another form, so to compare them would say nothing.
+      lines.emplace_back("an earlier cubind stored it, whose results of this tool are not served");
+      return;
+    }
     lines.emplace_back(
         "an earlier cubind built it, whose results are not served; see `cubind warm`");
   }

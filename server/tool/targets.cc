@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "cache/keys.h"
+#include "cache/rejections.h"
 #include "server/tool/tool.h"
 
 namespace cubind {
@@ -63,6 +64,7 @@ absl::Status FillResult(const Job& job, const Answer& answer, v1::Result& result
   result.set_succeeded(answer.outcome->built() != nullptr);
   result.set_is_repeatable_error(job.keeps_errors && verdict.entry.is_error());
   result.set_key(verdict.key.bytes());
+  result.set_receipt(Receipt::Of(verdict.key, verdict.entry).bytes());
   result.set_origin(answer.origin);
   result.mutable_lowered_names()->MergeFrom(verdict.entry.lowered_names());
   result.set_build_seconds(verdict.entry.build_seconds());

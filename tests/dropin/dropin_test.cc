@@ -101,6 +101,7 @@ TEST_F(DropIn, VerifyReportsOtherCodeAndUsesTheLibrarys) {
   const Words program = Scenario("name-in-code");
   EXPECT_THAT(ExpectSame(program, Run(program, {"--verify"})),
               AllOf(HasSubstr("kernel.cu differs"), HasSubstr("1 verified, 1 difference")));
+  EXPECT_THAT(ExpectSame(program), AllOf(HasSubstr("0 hits"), HasSubstr("--verify found wrong")));
   EXPECT_THAT(ExpectSame(program, Run(program, {"--verify", "--keep-paths"})),
               HasSubstr("1 verified, 0 differences"));
 }

@@ -1,3 +1,3 @@
-cubind_add_test(release_test compatibility_test.cc versions_test.cc
-  LIBRARIES cubind_local_cache cubind_server_tool cubind_rpc)
+cubind_add_test(release_test compatibility_test.cc deposits_test.cc versions_test.cc
+  LIBRARIES cubind_folder_cache cubind_local_cache cubind_server_tool cubind_rpc)
 target_compile_definitions(release_test PRIVATE CUBIND_RELEASE_FILES="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -46,6 +46,14 @@ std::string NameOf(const Request& request) {
                        [](std::string* out, const Item& input) { *out += input.name; });
 }
 
+// The helper holds none of the program's streams, so the shim does the telling.
+void PassOnNotices(int socket) {
+  std::string lines = PendingNotices::Take();
+  if (lines.empty()) return;
+  SendFrame(socket, Encode(Reply{.kind = Reply::Kind::kWorking, .log = std::move(lines)}),
+            kPatienceMs);
+}
+
 class Helper {
  public:
   Helper(pid_t program, std::string socket_name, UniqueFd summary_output, UniqueFd misses,
@@ -152,16 +160,14 @@ Reply Helper::Answer(Request request, int socket) {
       const bool is_same =
           request.items.size() == 2 && SameCode(request.items[0].data, request.items[1].data);
       summary_.CountComparison(request.name, is_same);
+      if (!is_same) service_.Reject(std::move(request.receipts));
+      PassOnNotices(socket);
       return {.kind = is_same ? Reply::Kind::kServed : Reply::Kind::kDeclined};
     }
     default: {
       const std::string name = NameOf(request);
       absl::StatusOr<Reply> reply = Serve(std::move(request), name, socket);
-      // The helper holds none of the program's streams, so the shim does the telling.
-      if (std::string lines = PendingNotices::Take(); !lines.empty()) {
-        SendFrame(socket, Encode(Reply{.kind = Reply::Kind::kWorking, .log = std::move(lines)}),
-                  kPatienceMs);
-      }
+      PassOnNotices(socket);
       if (reply.ok()) return *std::move(reply);
       summary_.CountPassed(reply.status().message(), name);
       return {};
@@ -178,6 +184,7 @@ absl::StatusOr<Reply> Helper::Serve(Request request, const std::string& name, in
   CUBIND_ASSIGN_OR_RETURN(v1::Result result, service_.Build(job, keep_waiting));
   const v1::Origin origin = result.origin();
   const double seconds = result.build_seconds();
+  std::string receipt = result.receipt();
   CUBIND_ASSIGN_OR_RETURN(Reply reply, job->ReplyFrom(std::move(result)));
 
   if (origin == v1::ORIGIN_COMPILED) {
@@ -189,6 +196,7 @@ absl::StatusOr<Reply> Helper::Serve(Request request, const std::string& name, in
   }
   if (verify_) {
     reply.kind = Reply::Kind::kServedToVerify;
+    reply.receipt = std::move(receipt);
     if (!reply.ltoir.empty()) summary_.CountUncomparedLtoIr();
   }
   return reply;

@@ -69,7 +69,7 @@ class ToolConversation {
 
  private:
   absl::StatusOr<ToolOrder> Make(const ToolJob& job, Lease& lease);
-  absl::StatusOr<ToolOrder> Verify(const ToolJob& job, const NamedFiles& files);
+  absl::StatusOr<ToolOrder> Verify(const ToolJob& job, const Found& found);
   absl::StatusOr<ToolReport> HaveRun(const ToolOrder& order);
 
   const int socket_;
@@ -100,7 +100,7 @@ absl::StatusOr<ToolOrder> ToolConversation::Serve(programs::ToolCall call) {
   } else {
     summary_.CountHit(verify_ ? 0 : found.seconds);
   }
-  if (verify_) return Verify(*job, found.files);
+  if (verify_) return Verify(*job, found);
   return order;
 }
 
@@ -118,12 +118,14 @@ absl::StatusOr<ToolOrder> ToolConversation::Make(const ToolJob& job, Lease& leas
   return ToolOrder{.kind = ToolOrder::Kind::kDone};
 }
 
-absl::StatusOr<ToolOrder> ToolConversation::Verify(const ToolJob& job, const NamedFiles& files) {
+absl::StatusOr<ToolOrder> ToolConversation::Verify(const ToolJob& job, const Found& found) {
+  const NamedFiles& files = found.files;
   const ToolOrder run = job.OrderToRun(ToolOrder::Kind::kRun);
   const ToolOrder done{.kind = ToolOrder::Kind::kDone};
   CUBIND_ASSIGN_OR_RETURN(const ToolReport report, HaveRun(run));
   if (!report.obstacle.empty()) {
     if (report.obstacle == kCodeError) summary_.CountComparison(job.request().name(), false);
+    if (report.obstacle == kCodeError) service_.Reject(found);
     return done;
   }
   const absl::string_view served = files.at("code").data();
@@ -136,6 +138,7 @@ absl::StatusOr<ToolOrder> ToolConversation::Verify(const ToolJob& job, const Nam
   }
   if (is_comparable) {
     summary_.CountComparison(job.request().name(), is_same);
+    if (!is_same) service_.Reject(found);
   } else {
     summary_.CountUncomparedObject();
   }

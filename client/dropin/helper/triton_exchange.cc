@@ -129,7 +129,10 @@ absl::StatusOr<TritonExchange::Words> TritonExchange::Find(int socket, const Wor
   }
   if (verify_ && !CubinOf(found.files).empty()) {
     const NamedFiles own = AskToMake(socket, seconds).value_or(NamedFiles());
-    summary_.CountComparison(words[kName], SameCode(CubinOf(found.files), CubinOf(own)));
+    const bool is_same = SameCode(CubinOf(found.files), CubinOf(own));
+    summary_.CountComparison(words[kName], is_same);
+    // A process that died, or ran out of time, says nothing of the kernel.
+    if (!is_same && !own.empty()) service_.Reject(found);
     return Words{"done"};
   }
   Words answer = {"found"};

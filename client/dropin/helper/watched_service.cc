@@ -96,6 +96,19 @@ absl::Status WatchedService::EndLease(Claiming& claiming, absl::StatusOr<Made> m
   return claiming.found->status();
 }
 
+void WatchedService::Reject(std::vector<std::string> receipts) {
+  const auto answer = std::make_shared<std::optional<absl::Status>>();
+  std::thread([this, receipts = std::move(receipts), answer] {
+    const absl::Status status = connection_.Reject(receipts);
+    const absl::MutexLock lock(&mutex_);
+    *answer = status;
+  }).detach();
+  absl::Status status = Await([&] { return answer->has_value(); }, [] {});
+  if (status.ok()) status = answer->value_or(status);
+  if (status.ok()) return;
+  Tell(absl::StrCat("code that --verify found wrong may be served again: ", status.message()));
+}
+
 absl::Status WatchedService::Await(absl::FunctionRef<bool()> is_done,
                                    const std::function<void()>& on_wait) {
   const absl::Time start = absl::Now();

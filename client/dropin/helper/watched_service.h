@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -38,6 +39,11 @@ class WatchedService {
   absl::StatusOr<std::variant<Found, Lease>> Claim(const v1::DepositRequest& request,
                                                    const std::function<void()>& on_wait,
                                                    Look look = nullptr);
+
+  // For what --verify found wrong: it is never served again. Returns once the server has heard,
+  // and tells the user if it would not.
+  void Reject(const Found& found) { Reject(std::vector{found.receipt}); }
+  void Reject(std::vector<std::string> receipts);
 
  private:
   struct Claiming;

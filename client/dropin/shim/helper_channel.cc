@@ -118,9 +118,12 @@ void ReportPassed(std::string_view reason) {
   Exchange({.kind = Request::Kind::kPassed, .text = std::string(reason)});
 }
 
-bool IsSameCode(const std::string& name, const std::string& served, const std::string& real) {
-  const std::optional<Reply> reply = Exchange(
-      {.kind = Request::Kind::kCompare, .name = name, .items = {{.data = served}, {.data = real}}});
+bool IsSameCode(const std::string& name, const std::string& served, const std::string& real,
+                std::vector<std::string> receipts) {
+  const std::optional<Reply> reply = Exchange({.kind = Request::Kind::kCompare,
+                                               .name = name,
+                                               .items = {{.data = served}, {.data = real}},
+                                               .receipts = std::move(receipts)});
   return reply && reply->kind == Reply::Kind::kServed;
 }
 

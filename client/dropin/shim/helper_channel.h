@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "client/dropin/frames.h"
 #include "client/dropin/shim/library.h"
@@ -18,7 +19,9 @@ inline constexpr char kUnusualCall[] = "unusual call";
 // Counts a call that went to the program's own library.
 void ReportPassed(std::string_view reason);
 
-// Whether two cubins, or two texts of PTX, are the same code. The helper reports it if not.
-bool IsSameCode(const std::string& name, const std::string& served, const std::string& real);
+// Whether two cubins, or two texts of PTX, are the same code. If not, the helper reports it, and
+// the results of `receipts` are never served again.
+bool IsSameCode(const std::string& name, const std::string& served, const std::string& real,
+                std::vector<std::string> receipts);
 
 }  // namespace cubind::dropin

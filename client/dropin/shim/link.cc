@@ -98,8 +98,13 @@ bool Link::MatchesRealLink() const {
   const std::string getter = is_ptx ? "GetLinkedPtx" : "GetLinkedCubin";
   std::deque<Item> inputs = inputs_;
   std::string name = "the link of";
+  // A difference may come of the link, or of any input that is not the library's own.
+  std::vector<std::string> suspects = {reply_.receipt};
   for (Item& input : inputs) {
-    if (const std::string* real = real_ltoir.Find(input.data)) input.data = *real;
+    if (const RealLtoIr* real = real_ltoir.Find(input.data); real && real->code != input.data) {
+      input.data = real->code;
+      suspects.push_back(real->receipt);
+    }
     name += " " + input.name;
   }
   std::string output;
@@ -111,7 +116,7 @@ bool Link::MatchesRealLink() const {
     output = ReadOutput(Function(getter + "Size"), Function(getter), spare);
     return true;
   });
-  return IsSameCode(name, is_ptx ? reply_.ptx : reply_.cubin, output);
+  return IsSameCode(name, is_ptx ? reply_.ptx : reply_.cubin, output, std::move(suspects));
 }
 
 }  // namespace cubind::dropin

@@ -50,19 +50,21 @@ int Verify(const Library& library, void* handle, Program& program) {
     return ReadOutput({library.Find(getter + "Size")}, {library.Find(getter)}, handle);
   };
   const Reply& served = program.reply;
-  const std::string& name = program.request.name;
+  const auto is_same = [&](const std::string& ours, const std::string& real) {
+    return IsSameCode(program.request.name, ours, real, {served.receipt});
+  };
   if (served.status != kSuccess) {
     const std::string log = real_output("nvrtcGetProgramLog");
     program.is_served =
-        IsSameCode(name, std::to_string(served.status) + served.log, std::to_string(status) + log);
+        is_same(std::to_string(served.status) + served.log, std::to_string(status) + log);
   } else if (status != kSuccess) {
-    program.is_served = IsSameCode(name, served.cubin + served.ptx + served.ltoir, "");
+    program.is_served = is_same(served.cubin + served.ptx + served.ltoir, "");
   } else if (!served.ltoir.empty()) {
-    real_ltoir.Add(served.ltoir, real_output("nvrtcGetLTOIR"));
+    real_ltoir.Add(served.ltoir, {real_output("nvrtcGetLTOIR"), served.receipt});
   } else if (!served.cubin.empty()) {
-    program.is_served = IsSameCode(name, served.cubin, real_output("nvrtcGetCUBIN"));
+    program.is_served = is_same(served.cubin, real_output("nvrtcGetCUBIN"));
   } else {
-    program.is_served = IsSameCode(name, served.ptx, real_output("nvrtcGetPTX"));
+    program.is_served = is_same(served.ptx, real_output("nvrtcGetPTX"));
   }
   return status;
 }

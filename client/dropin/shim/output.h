@@ -41,6 +41,10 @@ inline std::string ReadOutput(const RealFunction& get_size, const RealFunction& 
 
 // Under --verify: what the real library made, for each piece of LTO-IR that was served. LTO-IR is
 // opaque and holds paths, so the two are compared by what they link to.
-inline constinit SharedTable<std::string, std::string> real_ltoir;
+struct RealLtoIr {
+  std::string code;
+  std::string receipt;  // Of what was served.
+};
+inline constinit SharedTable<std::string, RealLtoIr> real_ltoir;
 
 }  // namespace cubind::dropin
