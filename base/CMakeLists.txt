@@ -1,4 +1,5 @@
 add_subdirectory(plain)
+add_subdirectory(link)
 
 add_library(cubind_values STATIC digest.cc limits.cc status.cc text.cc units.cc version.cc)
 set_source_files_properties(version.cc PROPERTIES

@@ -20,8 +20,6 @@ find_package(nlohmann_json CONFIG REQUIRED)
 pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
-pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
-pkg_check_modules(LZ4 REQUIRED IMPORTED_TARGET liblz4)
 
 # RocksDB's own package asks for the development files of every compressor.
 find_path(CUBIND_ROCKSDB_INCLUDE_DIR rocksdb/db.h REQUIRED)

@@ -1,21 +1,15 @@
 #pragma once
 
-#include <elf.h>
-
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/plain/elf_sections.h"
 
 namespace cubind {
 
-struct ElfSection {
-  Elf64_Shdr header{};
-  absl::string_view name;
-  // Empty if it takes no room in the file.
-  absl::string_view data;
-};
+using ElfSection = BasicElfSection<absl::string_view>;
 
-// The sections of a cubin or host object, by their index. Fails if any part passes the end.
+// ReadElfSections, for code that has Abseil's types.
 absl::StatusOr<std::vector<ElfSection>> SectionsOf(absl::string_view elf);
 
 }  // namespace cubind

@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/plain/option_words.h"
 #include "base/status.h"
 
 namespace cubind {
@@ -43,23 +43,6 @@ absl::string_view WithoutDashes(absl::string_view name) {
   while (absl::ConsumePrefix(&name, "-")) {
   }
   return name;
-}
-
-// Whether arguments handed on to ptxas or another inner tool could name a file.
-bool NamesFile(absl::string_view arguments) {
-  for (absl::string_view word : absl::StrSplit(arguments, absl::ByAnyChar(" \t,="))) {
-    const bool is_flag = absl::StartsWith(word, "-");
-    if (absl::StrContains(word, '/') || absl::StartsWith(word, "@") ||
-        (!is_flag && absl::StrContains(word, '.') && absl::ascii_isalpha(word.back()))) {
-      return true;
-    }
-    if (is_flag && (absl::StrContains(word, "pch") ||
-                    IsOneOf(WithoutDashes(word),
-                            {"options-file", "optf", "apply-controls", "output-file", "o"}))) {
-      return true;
-    }
-  }
-  return false;
 }
 
 Option Refused(std::vector<std::string> words, absl::string_view reason) {
@@ -127,14 +110,12 @@ Option ParseOne(absl::Span<const std::string>& words) {
   return names_file ? Refused(std::move(option.words), kTouchesFile) : option;
 }
 
-// nvJitLink trims nothing, and knows an option by how it starts.
 Option ParseOneOfLink(absl::Span<const std::string>& words) {
   const std::string word = Take(words);
   if (const auto target = TakeValue(kTarget, word, words)) return WithValue(kTarget, *target);
-  if (absl::StartsWith(word, "-X") && NamesFile(word)) return Refused({word}, kTouchesFile);
-  const bool is_lto = absl::StartsWith(word, "-lto") || absl::StartsWith(word, "-dlto");
-  const bool is_to_ptx = absl::StartsWith(word, "-ptx");
-  return {is_lto ? Kind::kLto : is_to_ptx ? Kind::kLinkToPtx : Kind::kOther, "", {word}};
+  if (HandsLinkerAFile(word)) return Refused({word}, kTouchesFile);
+  if (AsksLinkerForLto(word)) return {Kind::kLto, "", {word}};
+  return {AsksLinkerForPtx(word) ? Kind::kLinkToPtx : Kind::kOther, "", {word}};
 }
 
 }  // namespace

@@ -1,12 +1,14 @@
 # What libcubind.so shares with the rest. It goes into other people's programs, so nothing here may
 # need more than the standard library.
 add_library(cubind_plain STATIC
+  elf_sections.cc
   file_times.cc
   fragment_kind.cc
   frame_socket.cc
   installation.cc
   library_folders.cc
   memory_folders.cc
+  option_words.cc
   target_name.cc
   toolkit_search.cc)
 set_source_files_properties(toolkit_search.cc PROPERTIES

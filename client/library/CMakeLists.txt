@@ -24,7 +24,7 @@ add_library(cubind::client ALIAS cubind_client)
 target_include_directories(cubind_client PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(cubind_client INTERFACE cxx_std_17)
-target_link_libraries(cubind_client PRIVATE cubind_driver)
+target_link_libraries(cubind_client PRIVATE cubind_driver cubind_link)
 add_dependencies(cubind_client cubind-daemon cubind-relay)
 
 # Its handlers for fork and exit outlive every client, so the library is never unloaded.

@@ -81,6 +81,8 @@ std::vector<Built> Builder::BuildAnywhere(const Order& order, const Work& work) 
   if (options_.in_process != InProcess::kAlways && Clock::now() >= fallen_back_until_.load()) {
     try {
       return service_.Build(order, work);
+    } catch (const DeclinedRequest&) {
+      if (!MayFallBack()) throw;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kUnavailable || !MayFallBack()) throw;
       fallen_back_until_ = Clock::now() + kFallbackPeriod;

@@ -25,7 +25,7 @@ namespace cubind {
 
 inline constexpr char kRelayPath[] = "libexec/cubind/cubind-relay";
 // Its argument. It changes with the format, since PATH can lead to the relay of another release.
-inline constexpr char kRelayVersion[] = "1";
+inline constexpr char kRelayVersion[] = "2";
 
 struct RelayGreeting {
   // The sockets of one Client share a connection to the server.
@@ -46,6 +46,8 @@ struct RelayReply {
   // Without an error, there is a result for each target.
   std::string error;
   ErrorCode code = ErrorCode::kInternal;
+  // The service is there, and cannot take this one request.
+  bool is_declined = false;
   std::vector<Built> results;
   // Lines for standard error, which the relay does not have.
   std::string notices;
@@ -61,7 +63,8 @@ bool Fields(Is<RelayGreeting> auto& greeting, auto& coder) {
 bool Fields(Is<LabelledBytes> auto& bytes, auto& coder) { return coder(bytes.label, bytes.data); }
 
 bool Fields(Is<RelayReply> auto& reply, auto& coder) {
-  return coder(reply.lacks_bytes, reply.error, reply.code, reply.results, reply.notices);
+  return coder(reply.lacks_bytes, reply.error, reply.code, reply.is_declined, reply.results,
+               reply.notices);
 }
 
 // Large code follows the reply in a frame of its own, which spares each side a copy.

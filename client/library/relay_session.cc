@@ -34,6 +34,7 @@ RelaySession::RelaySession(const ClientOptions& options, std::vector<std::string
 std::vector<Built> RelaySession::Build(const Order& order, const Work& work) {
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     if (std::optional<RelayReply> reply = Exchange(order, work)) {
+      if (reply->is_declined) throw DeclinedRequest(reply->error);
       if (!reply->error.empty()) throw Error(reply->code, reply->error);
       return std::move(reply->results);
     }
@@ -41,7 +42,7 @@ std::vector<Built> RelaySession::Build(const Order& order, const Work& work) {
     relay_.reset();
     idle_.clear();
   }
-  throw Error(ErrorCode::kUnavailable, "cubind-relay keeps ending before it answers");
+  throw DeclinedRequest("cubind-relay keeps ending before it answers");
 }
 
 std::optional<RelayReply> RelaySession::Exchange(const Order& order, const Work& work) {

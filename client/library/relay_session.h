@@ -11,13 +11,18 @@
 
 namespace cubind {
 
+// A failure that says nothing about the service's other requests.
+struct DeclinedRequest : Error {
+  explicit DeclinedRequest(const std::string& message) : Error(ErrorCode::kUnavailable, message) {}
+};
+
 // One Client's way to the service, through the relay. Each request in flight has a socket of its
 // own, so none waits for another. Thread-safe.
 class RelaySession {
  public:
   RelaySession(const ClientOptions& options, std::vector<std::string> library_folders);
 
-  // Throws kUnavailable if the relay or the server cannot be reached.
+  // Throws kUnavailable if the relay or the server cannot be reached, or DeclinedRequest.
   std::vector<Built> Build(const Order& order, const Work& work);
 
  private:

@@ -74,7 +74,9 @@ RelayReply ReplyOfFailure(const absl::Status& status, const Connection& connecti
       status.message().empty() ? status.ToString() : std::string(status.message());
   // Such as a header under /proc/self, which is another file here.
   if (absl::IsUnimplemented(status)) {
-    return {.error = "the service cannot build this: " + message, .code = ErrorCode::kUnavailable};
+    return {.error = "the service cannot build this: " + message,
+            .code = ErrorCode::kUnavailable,
+            .is_declined = true};
   }
   const bool lacks_daemon = !absl::IsInvalidArgument(status) && connection.uses_own_daemon() &&
                             !FindOwnDaemon(/*start=*/false).ok();

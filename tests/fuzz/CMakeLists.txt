@@ -7,7 +7,7 @@ function(cubind_add_fuzzer name)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
 endfunction()
 
-cubind_add_fuzzer(container_fuzz cubind_worker_parts)
+cubind_add_fuzzer(container_fuzz cubind_link)
 cubind_add_fuzzer(dropin_frames_fuzz cubind_dropin)
 cubind_add_fuzzer(entry_fuzz cubind_local_cache cubind_server_tool)
 cubind_add_fuzzer(pack_fuzz cubind_pack)

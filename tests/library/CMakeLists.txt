@@ -13,4 +13,4 @@ cubind_add_test(library_test
   gpu_test.cc
   headers_test.cc
   launch_test.cc
-  LIBRARIES cubind::client test_fragments CUDA::cudart_static)
+  LIBRARIES cubind::client cubind_prebuilt_fragments test_fragments CUDA::cudart_static)

@@ -3,13 +3,19 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+
+#include <csignal>
+#include <thread>
 
 #include "base/os/file.h"
 #include "test_fragments.h"
 #include "tests/library/fixture.h"
 #include "tests/support/direct.h"
+#include "tests/support/process.h"
 
 namespace cubind {
 
@@ -30,6 +36,16 @@ using testing::HasSubstr;
 
 constexpr char kText[] = "extern \"C\" __global__ void k(int* out) { *out = VALUE; }";
 
+constexpr char kRoot[] = "extern \"C\" __global__ void root(float* x) { *x = sqrtf(*x); }";
+// After it, an NVRTC makes sqrt.approx of sqrtf.
+const test::Words kLastingOption = {"-Xnvvm=-Xopt", "-Xnvvm=-R", "-Xnvvm=-Xopt",
+                                    "-Xnvvm=__CUDA_PREC_SQRT=0"};
+
+Source WithLastingOption(Source source) {
+  for (const std::string& word : kLastingOption) source = Source(source).Option(word);
+  return source;
+}
+
 class InProcessTest : public LibraryTest {
  protected:
   InProcessTest() { unsetenv("CUBIND_IN_PROCESS"); }
@@ -40,6 +56,7 @@ class InProcessTest : public LibraryTest {
 
   const Client client_{{.in_process = InProcess::kAlways}};
   const Source plain_ = Source("k.cu", kText).Define("VALUE", 7007);
+  const Source root_{"k.cu", kRoot};
   const Source including_{"k.cu", std::string("#include <value.h>\n") + kText};
   const std::string down_ = "unix:" + std::filesystem::absolute("down").string();
 };
@@ -67,12 +84,36 @@ TEST_F(InProcessDeathTest, AProgramThatMayStartNoProcessStillCompiles) {
   }));
 }
 
-// In a child, since nvJitLink 13.0 crashes on this in a process that has linked with LTO.
-TEST_F(InProcessDeathTest, ASymbolThatIsDefinedTwiceIsAnError) {
+TEST_F(InProcessDeathTest, AProgramThatMayWriteNoFileStillGetsAFreshCompiler) {
   EXPECT_TRUE(HoldsInChild([&] {
-    const Link twice = Link({plain_, Source(plain_).Option("-lineinfo")}).WithoutLto();
-    return Throws(ErrorCode::kBuildFailed, "Multiple definition of 'k'",
-                  [&] { client_.Compile(twice, "sm_90"); });
+    const rlimit none{};
+    setrlimit(RLIMIT_FSIZE, &none);
+    PtxOf(client_, WithLastingOption(root_));
+    if (PtxOf(client_, root_).find("sqrt.rn.f32") == std::string::npos) {
+      return testing::AssertionFailure() << "the option outlived its compile";
+    }
+    test::CompileInThisProcess({"k.cu", "", {"-arch=compute_90"}});
+    return Throws(ErrorCode::kFailedPrecondition, "a fresh copy", [&] { PtxOf(client_, plain_); });
+  }));
+}
+
+TEST_F(InProcessDeathTest, NoOptionOutlivesItsCompileNorPassesToOrFromTheProgram) {
+  EXPECT_TRUE(HoldsInChild([&] {
+    const auto own_ptx = [](test::Words options) {
+      options.emplace_back("-arch=compute_90");
+      return test::CompileInThisProcess({"k.cu", kRoot, options}).ptx;
+    };
+    PtxOf(client_, WithLastingOption(root_));
+    const std::string after_ours = PtxOf(client_, root_);
+    const std::string programs = own_ptx({});
+    own_ptx(kLastingOption);
+    const std::string after_programs = PtxOf(client_, Source(root_).Define("AGAIN"));
+    const auto is_exact = [](const std::string& ptx) {
+      return ptx.find("sqrt.rn") != std::string::npos;
+    };
+    return testing::AssertionResult(is_exact(after_ours) && is_exact(programs) &&
+                                    is_exact(after_programs))
+           << after_ours << programs << after_programs;
   }));
 }
 
@@ -107,7 +148,11 @@ TEST_F(InProcessTest, AFolderThatOnlyThisProcessCanNameIsNotLookedUpByTheRelay) 
   Write("own/value.h", "#define VALUE 7001");
   const UniqueFd folder(open("own", O_PATH | O_CLOEXEC));
   const Source source = Source(including_).IncludeFolder("/dev/fd/" + std::to_string(folder.get()));
-  EXPECT_THAT(PtxOf({}, source), HasSubstr("7001"));
+  const Client client;
+  const Binary binary = client.Compile(source, "sm_90", Format::kPtx);
+  EXPECT_THAT(binary.data(), HasSubstr("7001"));
+  EXPECT_EQ(binary.origin(), Origin::kInProcess);
+  EXPECT_EQ(client.Compile(plain_, "sm_90").origin(), Origin::kCompiled);
 }
 
 TEST_F(InProcessTest, TheOptionsOfTheFirstReleaseAreReadAndNoFurther) {
@@ -190,6 +235,60 @@ TEST_F(InProcessTest, AHeaderThatComesGoesOrChangesIsNoticedAtOnce) {
                      [&] { PtxOf(client_, source); }));
 }
 
+TEST_F(InProcessTest, AnEditThatMovesNoTimeIsNoticed) {
+  const std::string text = "#define VALUE 7001";
+  const UniqueFd file(memfd_create("value.h", MFD_CLOEXEC));
+  ASSERT_TRUE(WriteAll(file.get(), text));
+  std::filesystem::create_symlink(PathOfDescriptor(file.get()), "value.h");
+  auto* mapped = static_cast<char*>(
+      mmap(nullptr, text.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0));
+  const Source source = Source(including_).IncludeFolder(".");
+  EXPECT_THAT(PtxOf(client_, source), HasSubstr("7001"));
+  ++mapped[text.size() - 1];
+  EXPECT_THAT(PtxOf(client_, source), HasSubstr("7002"));
+  munmap(mapped, text.size());
+}
+
+TEST_F(InProcessTest, OnlyCodeThatHoldsTheTimeIsCompiledAgain) {
+  const Source stamped("k.cu", "__device__ char built[] = __TIME__;");
+  const std::string first = PtxOf(client_, stamped);
+  EXPECT_TRUE(test::Eventually([&] { return PtxOf(client_, stamped) != first; }));
+
+  const Source source = Source(including_).FixedIncludeFolder("fixed");
+  Write("fixed/value.h", "#define VALUE 7001 // Not __TIME__.");
+  PtxOf(client_, source);
+  Write("fixed/value.h", "#define VALUE 7002");
+  EXPECT_THAT(PtxOf(client_, source), HasSubstr("7001"));
+}
+
+// A thread runs the destructors of its thread-specific data as it ends, after the unloading.
+TEST_F(InProcessTest, AnUnloadedCompilerLeavesNoThreadHandlerOrKey) {
+  const auto traces = [] {
+    using Entries = std::filesystem::directory_iterator;
+    pthread_key_t key = 0;
+    pthread_key_create(&key, nullptr);
+    pthread_key_delete(key);
+    std::vector<intptr_t> found = {key, std::distance(Entries("/proc/self/task"), {})};
+    for (int signal = 1; signal < SIGRTMIN - 2; ++signal) {
+      struct sigaction action {};
+      sigaction(signal, nullptr, &action);
+      found.push_back(reinterpret_cast<intptr_t>(action.sa_handler));
+    }
+    return found;
+  };
+  // A sanitizer starts a thread of its own with the first.
+  std::thread([] {}).join();
+  const std::vector<intptr_t> before = traces();
+  std::thread([&] {
+    const Source two("k.cu", std::string(kRoot) + "__global__ void other(int* x) { *x = 1; }");
+    client_.Compile(Source(two).Option("-split-compile=2"), "sm_90");
+    client_.Compile(Link({two, plain_}).Option("-split-compile=2"), "sm_90");
+    EXPECT_THROW(client_.Compile(Source("k.cu", "oops"), "sm_90"), Error);
+    EXPECT_THROW(client_.Compile(Link({two, two}), "sm_90"), Error);
+  }).join();
+  EXPECT_TRUE(test::Eventually([&] { return traces() == before; }));
+}
+
 TEST_F(InProcessTest, TheProgramsOwnCallsOfNvrtcSeeThePlainDisk) {
   PtxOf(client_, Source(plain_).IncludeFolder(sample::Headers()));
   Write("value.h", "#define VALUE 7007");
@@ -199,6 +298,38 @@ TEST_F(InProcessTest, TheProgramsOwnCallsOfNvrtcSeeThePlainDisk) {
   };
   EXPECT_THAT(compile("#include \"value.h\"\n").ptx, HasSubstr("7007"));
   EXPECT_THAT(compile("#include <mylib/a.cuh>\n").log, HasSubstr("mylib/a.cuh"));
+}
+
+TEST_P(EitherWayTest, ASymbolThatIsDefinedTwiceIsAnError) {
+  const Client client;
+  const Source source = Source("k.cu", kText).Define("VALUE");
+  client.Compile(Link({source}), "sm_90");
+  const Link twice = Link({source, Source(source).Option("-lineinfo")}).WithoutLto();
+  EXPECT_TRUE(Throws(ErrorCode::kBuildFailed, "Multiple definition of 'k'",
+                     [&] { client.Compile(twice, "sm_90"); }));
+}
+
+TEST_P(EitherWayTest, WhatNvJitLinkWouldDropOrMisreadIsRefused) {
+  const Client client;
+  const Source source = Source("k.cu", kText).Define("VALUE");
+  const auto link = [&](const std::string& name) {
+    return client.Compile(Link({source, Fragment::FromFile(name)}), "sm_90").data();
+  };
+  const std::string folder = CUBIND_PREBUILT_FRAGMENTS;
+  for (const char* name : {"/whole.fatbin", "/whole.packed.fatbin", "/whole.o"}) {
+    EXPECT_TRUE(Throws(ErrorCode::kBuildFailed, "is not relocatable", [&] { link(folder + name); }))
+        << name;
+  }
+  for (const std::string name : {"twice.fatbin", "twice.o", "twice.a"}) {
+    const std::string whole = test::Contents(std::filesystem::path(folder) / name);
+    Write(name, whole);
+    EXPECT_NO_THROW(link(name));
+    Write(name, whole.substr(0, whole.size() * 2 / 3));
+    EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, name + ") is damaged", [&] { link(name); }));
+  }
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, "is refused", [&] {
+    client.Compile(Link({source}).Option("-Xptxas=--options-file=more.txt"), "sm_90");
+  }));
 }
 
 TEST_P(EitherWayTest, ACubinThatWouldBeDroppedAndASecondTargetAreErrors) {

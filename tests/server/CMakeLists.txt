@@ -3,12 +3,16 @@ add_subdirectory(rpc)
 
 # twice.cu in the forms that only nvcc makes.
 set(prebuilt ${CMAKE_CURRENT_BINARY_DIR})
-set(nvcc ${CUDAToolkit_NVCC_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/twice.cu -rdc=true)
+set(whole_nvcc ${CUDAToolkit_NVCC_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/twice.cu)
+set(nvcc ${whole_nvcc} -rdc=true)
 add_custom_command(
-  OUTPUT twice.fatbin twice.lto.fatbin twice.o twice.a
+  OUTPUT twice.fatbin twice.lto.fatbin twice.o twice.a whole.fatbin whole.packed.fatbin whole.o
   COMMAND ${nvcc} -fatbin -gencode arch=compute_90,code=sm_90 -o twice.fatbin
   COMMAND ${nvcc} -fatbin -gencode arch=compute_80,code=lto_80 -o twice.lto.fatbin
   COMMAND ${nvcc} -c -arch=sm_90 -o twice.o
+  COMMAND ${whole_nvcc} -fatbin -arch=sm_90 -o whole.fatbin
+  COMMAND ${whole_nvcc} -fatbin -arch=sm_90 -Xfatbin -compress-all -o whole.packed.fatbin
+  COMMAND ${whole_nvcc} -c -arch=sm_90 -o whole.o
   COMMAND ${CMAKE_AR} rcs twice.a twice.o
   DEPENDS twice.cu
   VERBATIM)
@@ -39,6 +43,6 @@ cubind_add_test(server_test
   toolchain/toolchain_test.cc
   worker/option_property_test.cc
   worker/sandbox_test.cc
-  LIBRARIES cubind_prebuilt_fragments cubind_rpc cubind_server_admin cubind_worker_parts)
+  LIBRARIES cubind_link cubind_prebuilt_fragments cubind_rpc cubind_server_admin cubind_worker_parts)
 set_property(SOURCE tool/exactness_test.cc PROPERTY COMPILE_DEFINITIONS
   CUBIND_SERVER_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")

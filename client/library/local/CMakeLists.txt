@@ -1,6 +1,8 @@
 # Compiles and links in the program's own process, where there is no daemon to ask.
 target_sources(cubind_client PRIVATE
+  fresh_library.cc
   imports.cc
+  library_copy.cc
   local_builder.cc
   local_compile.cc
   local_link.cc

@@ -10,8 +10,8 @@ struct Replacement {
   const void* address;
 };
 
-// Makes one loaded library find these addresses for symbols that it imports, for the life of the
-// process. The rest of the program is not affected, as it would be by exporting them.
+// Makes one loaded library find these addresses for symbols that it imports, for as long as it
+// is loaded. The rest of the program is not affected, as it would be by exporting them.
 void ReplaceImports(void* library, std::initializer_list<Replacement> replacements);
 
 }  // namespace cubind

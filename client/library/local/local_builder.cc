@@ -8,15 +8,19 @@
 #include <optional>
 #include <unordered_map>
 
+#include "base/plain/option_words.h"
 #include "client/library/local/local_job.h"
 #include "client/library/local/local_options.h"
 #include "client/library/local/local_toolkit.h"
+#include "cubind/error.h"
 
 namespace cubind {
 namespace {
 
 constexpr size_t kMaxKeptBytes = size_t{256} << 20;
-// Each can take hundreds of megabytes, and the threads of one process gain little from more.
+// With its path.
+constexpr size_t kSizeOfSighting = 256;
+// Each can take hundreds of megabytes.
 constexpr int kMaxRunningTools = 4;
 
 // The results of this process. Thread-safe.
@@ -38,9 +42,9 @@ class LocalCache {
       return *slot->result;
     }
     LocalResult result = make();
-    if (result.built.succeeded && result.was_watched) {
+    if (result.built.succeeded && result.is_repeatable) {
       slot->result = result;
-      size_ += result.built.data.size();
+      size_ += result.built.data.size() + result.sightings.size() * kSizeOfSighting;
     }
     return result;
   }
@@ -104,7 +108,7 @@ LocalResult Make(const SourceWork& source, const LocalJob& job) {
 }
 
 LocalResult CompileAndLink(const LinkWork& link, const LocalJob& job) {
-  const bool uses_lto = link.allows_lto || LocalOptions(link.options).Has({"lto"});
+  const bool uses_lto = link.allows_lto || std::ranges::any_of(link.options, AsksLinkerForLto);
   LocalJob part_job = job;
   part_job.format = uses_lto ? Format::kLtoIr : Format::kDefault;
   LocalResult whole{.built = {.target = job.target.Text()}};
@@ -120,7 +124,7 @@ LocalResult CompileAndLink(const LinkWork& link, const LocalJob& job) {
     parts.may_change |= part.built.may_change;
     std::ranges::move(part.built.lowered_names, std::back_inserter(parts.lowered_names));
     std::ranges::move(part.sightings, std::back_inserter(whole.sightings));
-    whole.was_watched &= part.was_watched;
+    whole.is_repeatable &= part.is_repeatable;
   };
   ForEachPart(link, add_source, [&](const Content& code) { inputs.emplace_back(code.data()); });
   if (inputs.size() < link.fragments.size()) return whole;

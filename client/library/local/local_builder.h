@@ -10,8 +10,7 @@
 namespace cubind {
 
 // Builds one Client's programs in this process. All clients' results are kept in its memory, and
-// nowhere else: options can outlive their compile here, so they are not fit for others.
-// Thread-safe.
+// nowhere else. Thread-safe.
 class LocalBuilder {
  public:
   LocalBuilder(std::string pin, std::vector<std::string> library_folders)

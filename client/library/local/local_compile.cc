@@ -1,12 +1,16 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
+#include <ctime>
 
 #include "base/plain/encoding.h"
+#include "base/plain/tool_outputs.h"
+#include "client/library/local/fresh_library.h"
+#include "client/library/local/imports.h"
 #include "client/library/local/local_job.h"
 #include "client/library/local/local_options.h"
-#include "client/library/local/local_toolkit.h"
 #include "client/library/whole_file.h"
 
 #define CUBIND_NVRTC(function) nvrtc_.Find<decltype(function)>(#function)
@@ -25,7 +29,7 @@ std::string TextOf(const std::string& name, const Content& content) {
 
 class NvrtcProgram {
  public:
-  NvrtcProgram(const ToolLibrary& nvrtc, const SourceWork& source) : nvrtc_(nvrtc) {
+  NvrtcProgram(const FreshLibrary& nvrtc, const SourceWork& source) : nvrtc_(nvrtc) {
     std::vector<std::string> names;
     std::vector<std::string> texts;
     for (const auto& [name, content] : source.headers) {
@@ -35,7 +39,7 @@ class NvrtcProgram {
     result_ = CUBIND_NVRTC(nvrtcCreateProgram)(&program_, TextOf(source.name, source.text).c_str(),
                                                source.name.empty() ? nullptr : source.name.c_str(),
                                                static_cast<int>(names.size()),
-                                               PointersTo(texts).data(), PointersTo(names).data());
+                                               CStrings(texts).data(), CStrings(names).data());
     for (const std::string& expression : source.name_expressions) {
       if (result_ != NVRTC_SUCCESS) break;
       result_ = CUBIND_NVRTC(nvrtcAddNameExpression)(program_, expression.c_str());
@@ -47,19 +51,24 @@ class NvrtcProgram {
   nvrtcResult Compile(const std::vector<std::string>& options) {
     if (result_ != NVRTC_SUCCESS) return result_;
     return result_ = CUBIND_NVRTC(nvrtcCompileProgram)(program_, static_cast<int>(options.size()),
-                                                       PointersTo(options).data());
+                                                       CStrings(options).data());
   }
 
   std::string Log() const {
-    const std::string log = nvrtc_.Fetch("nvrtcGetProgramLog", program_, true);
+    const std::string log =
+        FetchLog(program_, CUBIND_NVRTC(nvrtcGetProgramLogSize), CUBIND_NVRTC(nvrtcGetProgramLog));
     return log.empty() && result_ != NVRTC_SUCCESS ? CUBIND_NVRTC(nvrtcGetErrorString)(result_)
                                                    : log;
   }
 
   std::string Output(Format format) const {
-    if (format == Format::kPtx) return nvrtc_.Fetch("nvrtcGetPTX", program_, true);
-    return nvrtc_.Fetch(format == Format::kLtoIr ? "nvrtcGetLTOIR" : "nvrtcGetCUBIN", program_,
-                        false);
+    if (format == Format::kPtx) {
+      return FetchText(program_, CUBIND_NVRTC(nvrtcGetPTXSize), CUBIND_NVRTC(nvrtcGetPTX));
+    }
+    if (format == Format::kLtoIr) {
+      return FetchBytes(program_, CUBIND_NVRTC(nvrtcGetLTOIRSize), CUBIND_NVRTC(nvrtcGetLTOIR));
+    }
+    return FetchBytes(program_, CUBIND_NVRTC(nvrtcGetCUBINSize), CUBIND_NVRTC(nvrtcGetCUBIN));
   }
 
   // Null if it names nothing.
@@ -71,7 +80,7 @@ class NvrtcProgram {
   }
 
  private:
-  const ToolLibrary& nvrtc_;
+  const FreshLibrary& nvrtc_;
   decltype(&nvrtcDestroyProgram) destroy_ = CUBIND_NVRTC(nvrtcDestroyProgram);
   nvrtcProgram program_ = nullptr;
   nvrtcResult result_ = NVRTC_SUCCESS;
@@ -86,6 +95,26 @@ bool NamesOtherToolkit(const LocalOptions& options, const LocalJob& job, const W
     const std::optional<std::string> marker = marker_in(folder);
     return marker && std::ranges::count(job.toolkit.include_folders, marker, marker_in) == 0;
   });
+}
+
+bool OwnTextsMentionClock(const SourceWork& source) {
+  const auto in_header = [](const NamedContent& header) {
+    return MentionsClock(header.content.data());
+  };
+  return MentionsClock(source.text.data()) || MentionsClock(Join(source.options, " ")) ||
+         std::ranges::any_of(source.headers, in_header);
+}
+
+// As ctime, whose one buffer the program's threads share.
+char* TrueTime(const time_t* now) {
+  thread_local std::array<char, 32> text{};
+  return ctime_r(now, text.data());
+}
+
+// It differs from any true time in every place.
+char* OtherTime(const time_t* /*now*/) {
+  static char text[] = "Xxx Xxx xx xx:xx:xx xxxx\n";
+  return text;
 }
 
 // Options that older releases refuse, and that a compile can do without. The first keeps NVRTC from
@@ -116,7 +145,7 @@ void Collect(const NvrtcProgram& program, const SourceWork& source, Built& built
 }
 
 Built Run(const SourceWork& source, const std::vector<std::string>& words,
-          std::vector<std::string> extras, const ToolLibrary& nvrtc, Built built) {
+          std::vector<std::string> extras, const FreshLibrary& nvrtc, Built built) {
   while (true) {
     std::vector<std::string> all = extras;
     all.insert(all.end(), words.begin(), words.end());
@@ -149,30 +178,37 @@ LocalResult CompileLocally(const SourceWork& source, const LocalJob& job) {
   }
   const bool has_lto = options.Has({"dlto", "dlink-time-opt"});
   const Format usual = job.target.is_virtual ? Format::kPtx : Format::kCubin;
-  Built built{.target = job.target.Text(), .format = job.format};
-  if (built.format == Format::kDefault) built.format = has_lto ? Format::kLtoIr : usual;
+  Built blank{.target = job.target.Text(), .format = job.format};
+  if (blank.format == Format::kDefault) blank.format = has_lto ? Format::kLtoIr : usual;
 
-  const ToolLibrary nvrtc(job.toolkit.nvrtc, WatchedDisk::Attach);
   WatchedDisk disk(source, job.working_directory, job.toolkit.include_folders);
   std::vector<std::string> words = options.words;
-  words.push_back("--gpu-architecture=" + built.target);
-  if (built.format == Format::kLtoIr && !has_lto) words.emplace_back("-dlto");
+  words.push_back("--gpu-architecture=" + blank.target);
+  if (blank.format == Format::kLtoIr && !has_lto) words.emplace_back("-dlto");
   if (!NamesOtherToolkit(options, job, disk)) {
     for (const std::string& folder : job.toolkit.include_folders) {
       words.push_back("--include-path=" + folder);
     }
   }
-  built = Run(source, words, ExtrasFor(source, options), nvrtc, std::move(built));
+  const auto compile = [&](char* (*clock)(const time_t*)) {
+    const FreshLibrary nvrtc(job.toolkit.nvrtc);
+    WatchedDisk::Attach(nvrtc.handle());
+    ReplaceImports(nvrtc.handle(), {{"ctime", reinterpret_cast<const void*>(clock)}});
+    return Run(source, words, ExtrasFor(source, options), nvrtc, blank);
+  };
+  Built built = compile(TrueTime);
   if (!disk.utf16_file().empty()) ThrowUtf16(disk.utf16_file());
 
-  LocalResult result{std::move(built), disk.TakeSightings(), disk.was_asked()};
   const bool has_only_fixed_headers =
       !source.fixed_folders.empty() && disk.read_only_fixed_files() &&
       std::ranges::all_of(options.include_folders,
                           [&](const auto& path) { return disk.IsFixed(path); });
-  result.built.may_change =
-      !result.was_watched || (!result.sightings.empty() && !has_only_fixed_headers);
-  return result;
+  // NVRTC does not tell whether it expanded such a macro, but a compile at another time does.
+  const bool holds_time = built.succeeded && (disk.met_clock() || OwnTextsMentionClock(source)) &&
+                          compile(OtherTime).data != built.data;
+  const bool is_repeatable = disk.was_asked() && !holds_time;
+  built.may_change = !is_repeatable || (disk.looked_at_own_files() && !has_only_fixed_headers);
+  return {std::move(built), disk.TakeSightings(), is_repeatable};
 }
 
 }  // namespace cubind

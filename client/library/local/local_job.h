@@ -20,9 +20,9 @@ struct LocalJob {
 
 struct LocalResult {
   Built built;
-  // It may be reused for as long as these hold, if the disk was watched at all.
+  // It may be reused for as long as these hold, if at all.
   std::vector<Sighting> sightings;
-  bool was_watched = true;
+  bool is_repeatable = true;
 };
 
 // Both return code that does not build as a result, and throw other failures. They decide about

@@ -3,27 +3,15 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
-#include <mutex>
-#include <set>
 
 #include "base/os/environment.h"
+#include "base/plain/strings.h"
+#include "cubind/error.h"
 
 namespace cubind {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<fs::path> BuiltinsBeside(const std::string& nvrtc) {
-  std::vector<fs::path> found;
-  std::error_code ignored;
-  const fs::path real = fs::canonical(nvrtc, ignored);
-  if (!real.filename().native().starts_with("libnvrtc")) return found;
-  for (const auto& entry : fs::directory_iterator(real.parent_path(), ignored)) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with("libnvrtc-builtins.so.")) found.push_back(entry.path());
-  }
-  return found;
-}
 
 // The builtins' names end in the version, to the minor one or to the patch.
 bool HasVersion(const ToolchainLayout& toolkit, const std::string& version) {
@@ -31,12 +19,6 @@ bool HasVersion(const ToolchainLayout& toolkit, const std::string& version) {
          std::ranges::any_of(BuiltinsBeside(toolkit.nvrtc), [&](const fs::path& path) {
            return path.native().ends_with(".so." + version);
          });
-}
-
-void* Open(const std::string& path) {
-  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) throw Error(ErrorCode::kFailedPrecondition, dlerror());
-  return handle;
 }
 
 }  // namespace
@@ -74,23 +56,16 @@ int MajorVersionOf(const ToolchainLayout& toolkit) {
   return std::stoi(path.substr(path.rfind(".so.") + 4));
 }
 
-ToolLibrary::ToolLibrary(const std::string& path, void (*prepare)(void*)) {
-  // Never destroyed, since a static Client may be used while the program exits.
-  static auto& mutex = *new std::mutex;
-  static auto& prepared = *new std::set<void*>;
-  handle_ = Open(path);
-  const std::lock_guard lock(mutex);
-  if (prepared.contains(handle_)) return;
-  // NVRTC opens its builtins by name, and so finds the copy that is already loaded.
-  for (const fs::path& builtins : BuiltinsBeside(path)) Open(builtins);
-  prepare(handle_);
-  prepared.insert(handle_);
-}
-
-std::vector<const char*> PointersTo(const std::vector<std::string>& texts) {
-  std::vector<const char*> pointers(texts.size());
-  std::ranges::transform(texts, pointers.begin(), &std::string::c_str);
-  return pointers;
+std::vector<fs::path> BuiltinsBeside(const std::string& nvrtc) {
+  std::vector<fs::path> found;
+  std::error_code ignored;
+  const fs::path real = fs::canonical(nvrtc, ignored);
+  if (!real.filename().native().starts_with("libnvrtc")) return found;
+  for (const auto& entry : fs::directory_iterator(real.parent_path(), ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("libnvrtc-builtins.so.")) found.push_back(entry.path());
+  }
+  return found;
 }
 
 }  // namespace cubind

@@ -1,5 +1,6 @@
 #include "client/library/local/watched_disk.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <filesystem>
 
 #include "base/plain/encoding.h"
+#include "base/plain/file_times.h"
 #include "client/library/local/imports.h"
 #include "client/library/whole_file.h"
 #include "cubind/error.h"
@@ -42,13 +44,36 @@ Sighting::Stamp Sighting::StampOf(const std::string& path) {
           number(info.st_ctim)};
 }
 
-void Sighting::NoteBytes(const std::string& bytes) {
+// Whole seconds are an image's made-up times, which the next image can have too.
+bool Sighting::WillStampShowEdits() const {
+  const uint64_t changed = stamp_.back();
   const auto now = static_cast<uint64_t>(std::time(nullptr));
-  if (!bytes_ && stamp_.back() / kNanoseconds + kSettlingSeconds >= now) bytes_ = bytes;
+  if (changed % kNanoseconds == 0 || changed / kNanoseconds + kSettlingSeconds >= now) return false;
+  const int fd = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return false;
+  const EditsShow shown = ExposeEdits(fd);
+  close(fd);
+  return shown == EditsShow::kInStat;
+}
+
+std::optional<std::string> Sighting::Read() {
+  const bool needs_hash = !hash_ && !WillStampShowEdits();
+  std::optional<std::string> bytes = ReadWholeFile(path_);
+  if (bytes && needs_hash) hash_ = std::hash<std::string>()(*bytes);
+  return bytes;
 }
 
 bool Sighting::StillHolds() const {
-  return StampOf(path_) == stamp_ && (!bytes_ || ReadWholeFile(path_) == bytes_);
+  if (StampOf(path_) != stamp_) return false;
+  if (!hash_) return true;
+  const std::optional<std::string> bytes = ReadWholeFile(path_);
+  return bytes && std::hash<std::string>()(*bytes) == hash_;
+}
+
+bool MentionsClock(std::string_view text) {
+  return std::ranges::any_of(
+      std::array{"__TIME__", "__DATE__", "__TIMESTAMP__"},
+      [&](const char* macro) { return text.find(macro) != std::string_view::npos; });
 }
 
 void WatchedDisk::Attach(void* nvrtc) {
@@ -70,8 +95,11 @@ WatchedDisk::WatchedDisk(const SourceWork& source, std::string working_directory
       throw Error(ErrorCode::kInvalidArgument, MemoryFolders::CannotMount(path));
     }
   }
-  for (const auto* folders : {&source.fixed_folders, &toolkit_folders}) {
-    for (const std::string& folder : *folders) fixed_folders_.push_back(AsFolder(Anchored(folder)));
+  for (const std::string& folder : source.fixed_folders) {
+    fixed_folders_.push_back(AsFolder(Anchored(folder)));
+  }
+  for (const std::string& folder : toolkit_folders) {
+    toolkit_folders_.push_back(AsFolder(Anchored(folder)));
   }
   routine_paths_ = {source.name, "__nv_nvrtc_builtin_header.h", "__nv_name_map"};
   for (const NamedContent& header : source.headers) routine_paths_.push_back(header.name);
@@ -82,9 +110,17 @@ WatchedDisk::WatchedDisk(const SourceWork& source, std::string working_directory
 WatchedDisk::~WatchedDisk() { current = nullptr; }
 
 bool WatchedDisk::IsFixed(const std::string& path) const {
+  return IsIn(fixed_folders_, path) || IsIn(toolkit_folders_, path);
+}
+
+bool WatchedDisk::IsIn(const std::vector<std::string>& folders, const std::string& path) const {
   const std::string plain = AsFolder(Anchored(path));
-  return std::ranges::any_of(fixed_folders_,
+  return std::ranges::any_of(folders,
                              [&](const std::string& folder) { return plain.starts_with(folder); });
+}
+
+bool WatchedDisk::looked_at_own_files() const {
+  return !std::ranges::all_of(sightings_, [&](const auto& seen) { return IsFixed(seen.first); });
 }
 
 std::string WatchedDisk::Anchored(const std::string& path) const {
@@ -128,7 +164,7 @@ int WatchedDisk::Stat(const std::string& path, struct stat& info) {
     const std::string real = Anchored(path);
     const bool is_routine = std::ranges::count(routine_paths_, real) > 0;
     // Noted first, so that a change in between makes the note stale and not the result.
-    if (!is_routine && !IsFixed(path)) sightings_.try_emplace(path, real);
+    if (!is_routine && !IsIn(fixed_folders_, path)) sightings_.try_emplace(path, real);
     const int result = stat(real.c_str(), &info);
     // A folder that goes shows in the files that were looked for in it.
     if (result == 0 && S_ISDIR(info.st_mode)) sightings_.erase(path);
@@ -156,20 +192,19 @@ FILE* WatchedDisk::Open(const std::string& path) {
     return nullptr;
   }
   const std::string real = Anchored(path);
-  Sighting* sighting = IsFixed(path) ? nullptr : &sightings_.try_emplace(path, real).first->second;
+  Sighting* sighting =
+      IsIn(fixed_folders_, path) ? nullptr : &sightings_.try_emplace(path, real).first->second;
   std::error_code ignored;
   if (!fs::is_regular_file(real, ignored)) return std::fopen(real.c_str(), "re");
-  std::optional<std::string> bytes = ReadWholeFile(real);
+  std::optional<std::string> bytes = sighting != nullptr ? sighting->Read() : ReadWholeFile(real);
   if (!bytes) return nullptr;
-  if (sighting != nullptr) {
-    sighting->NoteBytes(*bytes);
-    read_only_fixed_files_ = false;
-  }
+  read_only_fixed_files_ &= IsFixed(path);
   return OpenText(path, texts_.emplace_back(*std::move(bytes)));
 }
 
 FILE* WatchedDisk::OpenText(const std::string& path, std::string_view text) {
   if (IsUtf16(text)) utf16_file_ = path;
+  met_clock_ |= MentionsClock(text);
   text.remove_prefix(ByteOrderMarkSize(text));
   return fmemopen(const_cast<char*>(text.data()), text.size(), "r");
 }

@@ -1,7 +1,7 @@
 // Where NVRTC and nvJitLink are silent, or look at more than their arguments.
 
 #include "absl/time/clock.h"
-#include "server/worker/container.h"
+#include "base/link/container.h"
 #include "tests/server/fragments.h"
 
 namespace cubind::test {
@@ -131,9 +131,8 @@ TEST_F(Exactness, ACubinThatDoesNotFitIsRefusedWithWhatItWasBuiltFor) {
 
 TEST_F(Exactness, AConcatenatedFatbinIsReadAndLinksWhereNvJitLinkLinksIt) {
   const std::string fatbin = FromNewerRelease("twice.concat.fatbin");
-  const auto number = &worker::Image::architecture;
-  EXPECT_THAT(worker::InspectFragment(fatbin).value(),
-              ElementsAre(Field(number, 80), Field(number, 90)));
+  const auto number = &linking::Image::architecture;
+  EXPECT_THAT(linking::InspectFragment(fatbin), ElementsAre(Field(number, 80), Field(number, 90)));
   const Words inputs = {Relocatable(kCaller).cubin, fatbin};
   const DirectResult direct = LinkDirectly(inputs, {"-arch=sm_90"});
   const v1::Result result = Build(client_, For(LinkOf(inputs)));

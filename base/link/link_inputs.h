@@ -3,13 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "base/cuda/arch.h"
+#include "base/plain/target_name.h"
 
-namespace cubind::worker {
+namespace cubind::linking {
 
 // What a link's inputs hold, seen from its target.
 struct InputSurvey {
+  // What is wrong with the first input that is damaged. The rest is then incomplete.
+  std::string unreadable;
   bool wants_lto = false;
   // A line for each input that nvJitLink would drop without a word.
   std::string dropped;
@@ -20,8 +21,7 @@ struct InputSurvey {
   std::vector<std::string> built_for;
 };
 
-// Fails on the first input that is damaged.
-absl::StatusOr<InputSurvey> SurveyInputs(const std::vector<std::string>& inputs,
-                                         const Arch& target);
+InputSurvey SurveyInputs(const std::vector<std::string>& inputs,
+                         const std::vector<std::string>& names, const TargetName& target);
 
-}  // namespace cubind::worker
+}  // namespace cubind::linking
