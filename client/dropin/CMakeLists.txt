@@ -42,6 +42,7 @@ add_library(cubind_dropin STATIC frames.cc launch.cc summary_gate.cc helper/same
 target_link_libraries(cubind_dropin PUBLIC cubind_base)
 
 add_executable(cubind-run-helper
+  helper/framework_job.cc
   helper/program_job.cc
   helper/main.cc
   helper/process_watch.cc

@@ -29,13 +29,16 @@ set_property(SOURCE dropin_test.cc guest_test.cc PROPERTY COMPILE_DEFINITIONS
 
 set(CUBIND_TEST_TRITONS "" CACHE STRING "Folders that each hold a version of Triton, for the tests")
 function(cubind_add_triton_test name suite triton)
-  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v triton_test.${suite}
+  set(tools CUBIND_TEST_PROGRAM=$<TARGET_FILE:cubind-cli> TEST_NVCC=${CUDAToolkit_NVCC_EXECUTABLE})
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v ${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "CUBIND_TEST_PROGRAM=$<TARGET_FILE:cubind-cli>;CUBIND_TEST_TRITON=${triton}")
+    ENVIRONMENT "${tools};CUBIND_TEST_TRITON=${triton}")
 endfunction()
-cubind_add_triton_test(triton_test.PythonTest PythonTest "")
+cubind_add_triton_test(triton_test.PythonTest triton_test.PythonTest "")
 foreach(triton IN LISTS CUBIND_TEST_TRITONS)
   cmake_path(GET triton FILENAME name)
-  cubind_add_triton_test(triton_test.${name} TritonTest ${triton})
+  foreach(suite triton_test.Keys triton_test.Processes triton_test.Debugging triton_edits_test.Edits)
+    cubind_add_triton_test(${suite}.${name} ${suite} ${triton})
+  endforeach()
 endforeach()

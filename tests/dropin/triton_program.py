@@ -6,8 +6,11 @@ Usage: triton_program.py STEP..., where a step is a function below, with numbers
 import hashlib
 import multiprocessing
 import os
+import re
 import signal
+import subprocess
 import sys
+from pathlib import Path
 
 import triton
 import triton.language as tl
@@ -16,7 +19,7 @@ from triton.compiler import ASTSource
 from triton.runtime.cache import FileCacheManager
 
 MODULE = """#include <Python.h>
-static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "launcher", "it is loaded"};
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "launcher", Py_STRINGIFY(DOC)};
 PyMODINIT_FUNC PyInit_launcher(void) { return PyModule_Create(&module); }
 """
 KEPT_ERRORS = []
@@ -24,13 +27,12 @@ KEPT_ERRORS = []
 
 class OwnManager(FileCacheManager):
     def put_group(self, filename, group):
-        print("own manager")
+        print("own manager", flush=True)
         return super().put_group(filename, group)
 
 
 @triton.jit
 def fill(out, VALUE: tl.constexpr):
-    tl.static_assert(VALUE >= 0)
     tl.store(out + tl.arange(0, 64), VALUE)
 
 
@@ -39,39 +41,63 @@ def check(values):
     tl.device_assert(tl.load(values) > 0, "a value is not positive")
 
 
-def asserting_kernel():
-    source = ASTSource(check, {"values": "*i32"})
-    compiled = triton.compile(source, target=GPUTarget("cuda", 80, 32), options={"debug": True})
-    assert "__assertfail" in compiled.asm["ptx"]
+@triton.jit
+def talk():
+    tl.static_print("front end")
+
+
+@triton.jit
+def assemble(out):
+    tl.store(out, tl.inline_asm_elementwise("nonsense $0;", "=r", [], tl.int32, True, 1))
+
+
+def build(source, arch=80, **options):
+    return triton.compile(source, target=GPUTarget("cuda", arch, 32), options=options)
+
+
+def show(compiled):
+    assert compiled.metadata.hash == compiled.hash
+    assert compiled.asm["cubin"].startswith(b"\x7fELF")
+    stages = hashlib.sha256(repr(sorted(compiled.asm.items())).encode()).hexdigest()
+    os.write(1, f"{compiled.name} {compiled.metadata.shared} {stages}\n".encode())
 
 
 def kernel(value, arch=80):
-    source = ASTSource(fill, {"out": "*i32", "VALUE": "constexpr"}, {"VALUE": value})
-    compiled = triton.compile(source, target=GPUTarget("cuda", arch, 32))
-    assert compiled.metadata.hash == compiled.hash
-    assert compiled.asm["cubin"].startswith(b"\x7fELF")
-    line = f"{sorted(compiled.asm)} {hashlib.sha256(compiled.asm['ptx'].encode()).hexdigest()}\n"
-    os.write(1, line.encode())
+    show(build(ASTSource(fill, {"out": "*i32", "VALUE": "constexpr"}, {"VALUE": value}), arch))
 
 
-def forget():
-    """As in Inductor's main process, which names another ptxas after Triton has seen its own."""
-    from triton.backends.nvidia import compiler
+def asserting_kernel():
+    compiled = build(ASTSource(check, {"values": "*i32"}), debug=True)
+    assert "__assertfail" in compiled.asm["ptx"]
+    print(re.findall(rb"[^\0]*/triton_program.py", compiled.asm["cubin"]))
 
-    compiler.get_ptxas_version = lambda *_: "another"
+
+def talking_kernel():
+    build(ASTSource(talk, {}))
+
+
+def ir_file():
+    Path("k.ttir").write_text("module { tt.func public @k(%p: !tt.ptr<i32>) { tt.return } }")
+    show(build("k.ttir"))
+
+
+def gluon_kernel():
+    from triton.experimental import gluon
+    from triton.experimental.gluon._runtime import GluonASTSource
+
+    @gluon.jit
+    def nothing(out):
+        pass
+
+    show(build(GluonASTSource(nothing, {"out": "*i32"})))
 
 
 def bad_kernel():
     try:
-        kernel(-1)
-    except triton.CompilationError as error:
+        build(ASTSource(assemble, {"out": "*i32"}))
+    except triton.TritonError as error:
         KEPT_ERRORS.append(error)
         print("refused", flush=True)
-
-
-def pool(count):
-    with multiprocessing.get_context("fork").Pool(count) as workers:
-        workers.map(kernel, [7] * count, chunksize=1)
 
 
 def bad_kernel_here_and_in_a_child():
@@ -81,9 +107,54 @@ def bad_kernel_here_and_in_a_child():
     child.join()
 
 
-def die_before_the_group_is_whole():
-    FileCacheManager.put_group = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
-    kernel(1)
+def pool(count):
+    """Each has looked in Triton's folder before any goes on."""
+    context = multiprocessing.get_context("fork")
+    barrier, make_ir = context.Barrier(count), ASTSource.make_ir
+    ASTSource.make_ir = lambda *arguments: (barrier.wait(), make_ir(*arguments))[1]
+    with context.Pool(count) as workers:
+        workers.map(kernel, [7] * count, chunksize=1)
+
+
+def watch_renames():
+    def watch(event, arguments):
+        if event == "os.rename" and os.path.exists(arguments[1]):
+            os.write(1, b"replaced\n")
+
+    sys.addaudithook(watch)
+
+
+def at_ptxas(act):
+    """Gives `act` the words of each command that assembles a kernel, before it is run."""
+    run = subprocess.run
+
+    def act_and_run(words, **settings):
+        if "--gpu-name" in str(words):
+            act(words)
+        return run(words, **settings)
+
+    subprocess.run = act_and_run
+
+
+def die_at_ptxas():
+    at_ptxas(lambda _: os.kill(os.getpid(), signal.SIGKILL))
+
+
+def nvcc_at_ptxas():
+    at_ptxas(lambda _: subprocess.check_call([os.environ["TEST_NVCC"], "-cubin", "k.cu"]))
+
+
+def sabotage():
+    """Makes other code, in a way that no key can show."""
+    at_ptxas(lambda words: words.append("-O0"))
+
+
+def skip_a_pass():
+    triton._C.libtriton.passes.llvmir.add_di_scope = lambda _: None
+
+
+def listen():
+    triton.knobs.compilation.listener = lambda cache_hit, **_: os.write(1, f"{cache_hit=}\n".encode())
 
 
 def launcher():

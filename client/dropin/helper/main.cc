@@ -140,7 +140,7 @@ void Helper::Converse(int socket) {
   const std::optional<std::string> frame = ReceiveFrame(socket, kPatienceMs);
   if (auto call = frame ? programs::DecodeToolCall(*frame) : std::nullopt) {
     // Triton's deposit will hold what its ptxas makes.
-    if (triton_.IsCompiling(ParentOf(PeerOfSameUser(socket).value_or(0)))) {
+    if (triton_.Covers(ParentOf(PeerOfSameUser(socket).value_or(0)), call->program)) {
       SendFrame(socket, Encode(programs::ToolOrder()), kPatienceMs);
       return;
     }

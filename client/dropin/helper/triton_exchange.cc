@@ -9,11 +9,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
-#include "base/manifest/digest_memo.h"
 #include "base/status.h"
 #include "client/dropin/frames.h"
 #include "client/dropin/helper/same_code.h"
@@ -24,10 +22,7 @@ namespace {
 
 constexpr absl::string_view kMagic("triton1\0", 8);
 constexpr int kPatienceMs = 60'000;
-constexpr int kMaxSeconds = 24 * 3600;
-
-// The positions in a `find`.
-enum FindWord : uint8_t { kName = 1, kTarget, kSeconds, kPtxas, kPtxasInode, kFirstTerm };
+constexpr int kLongestCompileMs = 24 * 3600 * 1000;
 
 // Empty if the frame is not well formed.
 std::vector<std::string> WordsOf(absl::string_view frame) {
@@ -54,31 +49,24 @@ void Say(int socket, const std::vector<std::string>& words) {
   SendFrame(socket, frame, kPatienceMs);
 }
 
-absl::StatusOr<v1::DepositRequest> RequestOf(const std::vector<std::string>& words) {
-  v1::DepositRequest request;
-  request.set_tool("triton");
-  request.set_name(words[kName]);
-  request.set_target(words[kTarget]);
-  for (size_t i = kFirstTerm; i < words.size(); ++i) request.add_terms(words[i]);
-  if (words[kPtxas].empty()) return request;
-  const FileStamp stamp = FileStamp::OfPath(words[kPtxas]).value_or(FileStamp());
-  if (absl::StrCat(stamp.device, ":", stamp.inode) != words[kPtxasInode]) {
-    return absl::UnimplementedError("another view of the file system");
-  }
-  CUBIND_ASSIGN_OR_RETURN(const Digest ptxas, DigestMemo::OfThisUser().DigestOf(words[kPtxas]));
-  request.add_terms(absl::StrCat("ptxas ", ptxas.Hex()));
-  return request;
-}
-
 std::string NameIn(const std::vector<std::string>& words) {
-  return (words.size() > kFirstTerm ? words[kName] : "a kernel") + " with triton";
+  if (words.size() < 3) return "a kernel";
+  return absl::StrCat(words[0] == "find" ? words[2] : "a kernel", " with ", words[1]);
 }
 
-absl::string_view CubinOf(const NamedFiles& files) {
-  for (const auto& [name, content] : files) {
-    if (absl::EndsWith(name, ".cubin")) return content.data();
-  }
-  return "";
+// Compares what decides how a kernel runs: its last form, and its metadata. The earlier forms may
+// hold another caller's paths.
+bool SameKernel(const NamedFiles& served, const NamedFiles& own) {
+  const bool has_cubin = std::ranges::any_of(
+      own, [](const auto& file) { return absl::EndsWith(file.first, ".cubin"); });
+  return std::ranges::equal(served, own, [&](const auto& first, const auto& second) {
+    const auto& [name, content] = first;
+    if (name != second.first) return false;
+    if (absl::EndsWith(name, has_cubin ? ".cubin" : ".ptx")) {
+      return SameCode(content.data(), second.second.data());
+    }
+    return !absl::EndsWith(name, ".json") || content.data() == second.second.data();
+  });
 }
 
 }  // namespace
@@ -88,9 +76,9 @@ bool TritonExchange::Recognizes(absl::string_view frame) { return absl::StartsWi
 void TritonExchange::Converse(int socket, absl::string_view frame) {
   const Words words = WordsOf(frame);
   absl::StatusOr<Words> answer = Words{"done"};
-  if (words.size() == 2 && words[0] == "passed") {
-    answer = absl::UnimplementedError(words[1]);
-  } else if (words.size() > kFirstTerm && words[0] == "find") {
+  if (words.size() == 3 && words[0] == "passed") {
+    answer = absl::UnimplementedError(words[2]);
+  } else if (!words.empty() && words[0] == "find") {
     answer = Find(socket, words);
   }
   if (!answer.ok()) summary_.CountPassed(answer.status().message(), NameIn(words));
@@ -98,26 +86,18 @@ void TritonExchange::Converse(int socket, absl::string_view frame) {
   Say(socket, std::move(answer).value_or(Words{"done"}));
 }
 
-bool TritonExchange::IsCompiling(pid_t process) {
+bool TritonExchange::Covers(pid_t process, const std::string& program) {
   const absl::MutexLock lock(&mutex_);
-  return compiles_.contains(process);
+  return covered_.contains({process, program});
 }
 
 absl::StatusOr<TritonExchange::Words> TritonExchange::Find(int socket, const Words& words) {
-  int seconds = 0;
-  if (!absl::SimpleAtoi(words[kSeconds], &seconds)) return Words{"done"};
-  CUBIND_ASSIGN_OR_RETURN(const v1::DepositRequest request, RequestOf(words));
-  CUBIND_ASSIGN_OR_RETURN(auto claim, service_.Claim(request, [&] { Say(socket, {"working"}); }));
-
+  CUBIND_ASSIGN_OR_RETURN(const FrameworkJob job,
+                          FrameworkJob::For(absl::MakeConstSpan(words).subspan(1)));
+  const auto keep_waiting = [&] { Say(socket, {"working"}); };
+  CUBIND_ASSIGN_OR_RETURN(auto claim, service_.Claim(job.request(), keep_waiting, job.Looker()));
   if (auto* lease = std::get_if<Lease>(&claim)) {
-    const absl::Time start = absl::Now();
-    absl::StatusOr<NamedFiles> files = AskToMake(socket, seconds);
-    // After a process that died, the next that waits may have better luck.
-    if (!files.ok() && !absl::IsCancelled(files.status())) lease->Fail();
-    CUBIND_RETURN_IF_ERROR(files.status());
-    CUBIND_RETURN_IF_ERROR(
-        lease->Deposit({*std::move(files), absl::ToDoubleSeconds(absl::Now() - start), {}}));
-    summary_.CountBuild(false, NameIn(words));
+    CUBIND_RETURN_IF_ERROR(Make(socket, NameIn(words), job, *lease));
     return Words{"done"};
   }
 
@@ -127,12 +107,8 @@ absl::StatusOr<TritonExchange::Words> TritonExchange::Find(int socket, const Wor
   } else {
     summary_.CountHit(verify_ ? 0 : found.seconds);
   }
-  if (verify_ && !CubinOf(found.files).empty()) {
-    const NamedFiles own = AskToMake(socket, seconds).value_or(NamedFiles());
-    const bool is_same = SameCode(CubinOf(found.files), CubinOf(own));
-    summary_.CountComparison(words[kName], is_same);
-    // A process that died, or ran out of time, says nothing of the kernel.
-    if (!is_same && !own.empty()) service_.Reject(found);
+  if (verify_) {
+    Verify(socket, job, found);
     return Words{"done"};
   }
   Words answer = {"found"};
@@ -143,19 +119,41 @@ absl::StatusOr<TritonExchange::Words> TritonExchange::Find(int socket, const Wor
   return answer;
 }
 
-absl::StatusOr<NamedFiles> TritonExchange::AskToMake(int socket, int seconds) {
-  const pid_t process = PeerOfSameUser(socket).value_or(0);
-  {
-    const absl::MutexLock lock(&mutex_);
-    ++compiles_[process];
+absl::Status TritonExchange::Make(int socket, const std::string& name, const FrameworkJob& job,
+                                  Lease& lease) {
+  const absl::Time start = absl::Now();
+  absl::StatusOr<NamedFiles> files = AskToMake(socket, job);
+  const double seconds = absl::ToDoubleSeconds(absl::Now() - start);
+  if (files.ok() && !job.HasSameFiles()) {
+    files = absl::AbortedError("a file changed during the compile");
   }
+  // After a process that died, the next that waits may have better luck.
+  if (!files.ok() && !absl::IsCancelled(files.status())) lease.Fail();
+  CUBIND_RETURN_IF_ERROR(files.status());
+  CUBIND_RETURN_IF_ERROR(lease.Deposit({*std::move(files), seconds, job.Manifest()}));
+  summary_.CountBuild(/*is_link=*/false, name);
+  return absl::OkStatus();
+}
+
+void TritonExchange::Verify(int socket, const FrameworkJob& job, const Found& found) {
+  const absl::StatusOr<NamedFiles> own = AskToMake(socket, job);
+  // A process that died says nothing of the kernel.
+  if (absl::IsCancelled(own.status())) return;
+  const bool is_same = own.ok() && SameKernel(found.files, *own);
+  summary_.CountComparison(job.request().name(), is_same);
+}
+
+absl::StatusOr<NamedFiles> TritonExchange::AskToMake(int socket, const FrameworkJob& job) {
+  const auto entry = [&] {
+    const absl::MutexLock lock(&mutex_);
+    return covered_.emplace(PeerOfSameUser(socket).value_or(0), job.program());
+  }();
   const absl::Cleanup forget = [&] {
     const absl::MutexLock lock(&mutex_);
-    if (--compiles_[process] == 0) compiles_.erase(process);
+    covered_.erase(entry);
   };
   Say(socket, {"make"});
-  const std::optional<std::string> frame =
-      ReceiveFrame(socket, std::clamp(seconds, 1, kMaxSeconds) * 1000);
+  const std::optional<std::string> frame = ReceiveFrame(socket, kLongestCompileMs);
   if (!frame) return absl::CancelledError("compile that did not end");
   Words words = WordsOf(*frame);
   if (words.size() % 2 != 1 || words[0] != "made") return absl::AbortedError(kCodeError);

@@ -2,13 +2,15 @@
 
 #include <sys/types.h>
 
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/string_view.h"
 #include "absl/synchronization/mutex.h"
+#include "client/dropin/helper/framework_job.h"
 #include "client/dropin/helper/summary.h"
 #include "client/dropin/helper/watched_service.h"
 
@@ -17,11 +19,12 @@ namespace cubind::dropin {
 // The helper's side of python/_cubind_deposits.py. A frame is a magic number and a list of words,
 // each after its 64-bit size. FILES is names and contents in turn.
 //
-//   passed REASON                                     -> done
-//   find NAME TARGET SECONDS PTXAS DEV:INODE TERM...  -> working..., then done | found FILES | make
-//   after make, within SECONDS: made FILES | failed   -> done
+//   passed TOOL REASON                          -> done
+//   find TOOL NAME TARGET INPUT_DIGEST PART...  -> working..., then done | found FILES | make
+//   after make: made FILES | failed             -> done
 //
-// Before any answer may come `working LINES`, which are for the user.
+// framework_job.h says what a PART is. Before any answer may come `working LINES`, which are for
+// the user.
 //
 // Thread-safe.
 class TritonExchange {
@@ -34,21 +37,23 @@ class TritonExchange {
   // Holds the conversation that `frame` began.
   void Converse(int socket, absl::string_view frame);
 
-  // Whether the process is compiling a kernel that will be deposited whole.
-  bool IsCompiling(pid_t process);
+  // Whether the process is making a deposit that will hold what `program`, a real path, makes.
+  bool Covers(pid_t process, const std::string& program);
 
  private:
   using Words = std::vector<std::string>;
 
   absl::StatusOr<Words> Find(int socket, const Words& words);
-  absl::StatusOr<NamedFiles> AskToMake(int socket, int seconds);
+  absl::Status Make(int socket, const std::string& name, const FrameworkJob& job, Lease& lease);
+  void Verify(int socket, const FrameworkJob& job, const Found& found);
+  absl::StatusOr<NamedFiles> AskToMake(int socket, const FrameworkJob& job);
 
   WatchedService& service_;
   Summary& summary_;
   const bool verify_;
 
   absl::Mutex mutex_;
-  absl::flat_hash_map<pid_t, int> compiles_ ABSL_GUARDED_BY(mutex_);
+  std::multiset<std::pair<pid_t, std::string>> covered_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cubind::dropin

@@ -6,6 +6,7 @@ Whatever goes wrong is a miss: the program then compiles by itself.
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import socket
 import struct
@@ -21,6 +22,39 @@ _HELPER = "\0" + os.environ.get("CUBIND_RUN_SOCKET", "")
 _resting_until = 0.0
 # By thread: what it was told to make. A thread never waits while it holds a lease.
 _leases: dict[int, tuple[object, socket.socket]] = {}
+
+
+class Request:
+    """What a result depends on, beside its main input. The name and target are for people."""
+
+    def __init__(self, tool: str, name: str, target: str) -> None:
+        self.title = [tool, name, target]
+        self.parts: list[str] = []
+
+    def add_terms(self, *terms: str) -> None:
+        """Each is best written as NAME=VALUE, which `cubind explain` can compare."""
+        for term in terms:
+            self.parts += ["term", term, "", ""]
+
+    def add_file(self, label: str, path: str) -> None:
+        """Its content counts, and not where it is."""
+        self._add_content("file", label, path)
+
+    def add_program(self, label: str, path: str) -> None:
+        """A file that the maker runs. The deposit has what that makes, so it is not served."""
+        self._add_content("program", label, path)
+
+    def add_held_path(self, label: str, path: str) -> None:
+        """A path that the result will have in it, spelled as it will be there."""
+        self.parts += ["held", label, path, ""]
+
+    def add_origin(self, path: str) -> None:
+        """Where the source is. This counts only under --keep-paths."""
+        self.parts += ["origin", "origin", os.path.abspath(path), ""]
+
+    def _add_content(self, kind: str, label: str, path: str) -> None:
+        status = os.stat(path)
+        self.parts += [kind, label, os.path.realpath(path), f"{status.st_dev}:{status.st_ino}"]
 
 
 def _send(helper: socket.socket, words: list[bytes]) -> None:
@@ -81,17 +115,16 @@ def _begin(words: list[bytes]) -> tuple[list[bytes], socket.socket | None]:
     return [], None
 
 
-def find(asker: object, request: list[str]) -> dict[str, bytes] | None:
+def find(asker: object, request: Request, main_input: bytes) -> dict[str, bytes] | None:
     """The files of a deposit. On a miss this thread may get the lease, for `asker` to end."""
     give_up()
-    answer, lease = _begin([b"find", *map(os.fsencode, request)])
+    title, parts = map(os.fsencode, request.title), map(os.fsencode, request.parts)
+    answer, lease = _begin([b"find", *title, hashlib.sha256(main_input).digest(), *parts])
     if lease is not None:
         _leases[threading.get_ident()] = (asker, lease)
     if answer[:1] != [b"found"]:
         return None
-    files = dict(zip(map(os.fsdecode, answer[1::2]), answer[2::2]))
-    is_plain = all(name not in ("", ".", "..") and not {"/", "\0"} & set(name) for name in files)
-    return files if is_plain else None
+    return dict(zip(map(os.fsdecode, answer[1::2]), answer[2::2]))
 
 
 def holds_lease(asker: object) -> bool:
@@ -114,9 +147,9 @@ def give_up() -> None:
     _end_lease([b"failed"])
 
 
-def report_passed(reason: str) -> None:
+def report_passed(tool: str, reason: str) -> None:
     if "CUBIND_RUN_SUMMARY_PID" in os.environ:
-        _begin([b"passed", reason.encode()])
+        _begin([b"passed", tool.encode(), os.fsencode(reason)])
 
 
 def _forget_leases() -> None:

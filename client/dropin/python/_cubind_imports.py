@@ -1,7 +1,4 @@
-"""Waits for the program to import Triton. Every Python of the run loads this, so it imports little.
-
-TRITON_CACHE_MANAGER would do, but a process that keeps it and cannot import the class fails.
-"""
+"""Waits for the program to import Triton. Every Python of the run loads this, so it is small."""
 
 import os
 import sys
@@ -13,8 +10,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
-# The function of _cubind_triton that each module is given to, once it has run.
-_ADAPTERS = {"triton.runtime.cache": "adapt_cache", "triton.compiler.compiler": "adapt_compiler"}
+# The adapter whose `adapt` each module is given to, once it has run.
+_ADAPTERS = {"triton.compiler.compiler": "_cubind_triton"}
 
 
 def _own_module(name: str) -> "ModuleType":
@@ -45,7 +42,7 @@ class TritonWatcher:
             loader.exec_module(module)
             try:
                 _own_module("_cubind_deposits")
-                getattr(_own_module("_cubind_triton"), _ADAPTERS[name])(module)
+                _own_module(_ADAPTERS[name]).adapt(module)
             except Exception:  # A Triton that is built otherwise runs as it did.
                 pass
 

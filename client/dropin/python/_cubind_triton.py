@@ -1,175 +1,309 @@
-"""A cache manager for Triton: its own folder first, then cubind's deposits."""
+"""Serves the stages of Triton's compiler that come after its front end.
+
+Triton looks in its own folder, runs its front end, and writes its files and metadata as it always
+does. Only the functions that make each stage's text from the last one's are stood in for.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
+import inspect
 import json
+import mmap
 import os
+import re
 import sys
+import uuid
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
+from typing import Any, Callable, Iterator
 
 import _cubind_deposits as deposits
 
-# A compile that fails is seen to end. A launcher's is not, so others wait for it only so long.
-_KERNEL_SECONDS = 24 * 3600
-_LAUNCHER_SECONDS = 60
-# With these the user wants to see the compile, or changes it in ways that its key does not have.
-_INSPECTING_VARIABLES = (
-    *("LLVM_IR_ENABLE_DUMP", "MLIR_ENABLE_DUMP", "NVPTX_ENABLE_DUMP", "TRITON_DUMP_PTXAS_LOG"),
-    *("TRITON_ALWAYS_COMPILE", "TRITON_KERNEL_DUMP", "TRITON_KERNEL_OVERRIDE", "USE_IR_LOC"),
+Stage = Callable[[Any, "dict[str, Any]"], Any]
+
+# Beside these, Triton names the variables that its own key has, and those of its knobs.
+_FAMILIES = ("TRITON_", "MLIR_", "LLVM_", "NVPTX_", "PTXAS_", "OCG_")
+_OTHER_KNOB_GROUPS = ("amd", "autotuning", "build", "cache", "proton", "redis")
+# These do nothing in the stages, or only by way of the module, the options or a file of the key.
+_IDLE_SETTINGS = re.compile(
+    r"TRITON_(HOME|(CACHE|DUMP|OVERRIDE)_DIR|CACHE_(AUTOTUNING|MANAGER)|PRINT_AUTOTUNING"
+    r"|(PTXAS|PTXAS_BLACKWELL|CUOBJDUMP|NVDISASM|LIBDEVICE|LIBCUDA|CUDACRT|CUDART)_PATH"
+    r"|DEBUG|INTERPRET|FRONT_END_DEBUGGING|ALLOW_NON_CONSTEXPR_GLOBALS|STORE_BINARY_ONLY"
+    r"|MOCK_PTX_VERSION|BACKENDS_IN_TREE|DEFAULT_BACKEND|ENABLE_NVTX|REMOTE_CACHE_BACKEND"
+    r"|(CUPTI|HIP|PROFILE|PROTON|REDIS)_\w+)|PTXAS_OPTIONS"
+    r"|knobs\.runtime\.(debug|(launch|kernel|jit)_\w+_hook)"
 )
-_INSPECTING_KNOBS = {
-    "compilation": ("always_compile", "dump_ir", "override", "use_ir_loc"),
-    "runtime": ("add_stages_inspection_hook",),
-}
+# These change the code, and do nothing else.
+_CODE_SETTINGS = re.compile(
+    r"TRITON_(DISABLE_LINE_INFO|F32_DEFAULT|(DEFAULT|FORCE_DISABLE)_FP_FUSION|OVERRIDE_ARCH)"
+    r"|DISABLE_(MMA_V\d|FAST_REDUCTION)"
+)
+# It sets options of LLVM, which last for the life of the process.
+_LASTING_SETTING = "DISABLE_LLVM_OPT"
+_LOCATION = re.compile(r'(?<=loc\(")([^"]*)(?=":\d)')
+_METADATA = "metadata.json"
 
-# The code of the `compile` whose leases end with it.
-_compile_code: object = None
-
-
-def _knob(group: str, name: str) -> Any:
-    return getattr(getattr(sys.modules.get("triton.knobs"), group, None), name, None)
-
-
-def _is_inspected(options: Any) -> bool:
-    return (
-        any(os.environ.get(name, "") not in ("", "0") for name in _INSPECTING_VARIABLES)
-        or any(_knob(group, name) for group, names in _INSPECTING_KNOBS.items() for name in names)
-        or bool(getattr(options, "ir_override", None))
-    )
+_lasting: dict[str, str] = {}
 
 
-def _ptxas_of(backend: Any) -> str:
-    names = type(backend).add_stages.__globals__
-    if "get_ptxas" not in names:
-        return str(names["_path_to_binary"]("ptxas")[0])
-    choose = names["get_ptxas"]
-    takes_target = getattr(choose, "__wrapped__", choose).__code__.co_argcount > 0
-    tool = choose(backend.target.arch) if takes_target else choose()
-    return str(tool[0] if isinstance(tool, tuple) else tool.path)
+class _Declined(Exception):
+    """Triton compiles this kernel by itself, for the reason given."""
 
 
-def _without_ptxas_version(key: str, variables: dict[str, Any]) -> str:
-    """Triton remembers the version of the first ptxas that it sees, and Inductor then names another.
+def _has_text(path: str, text: bytes) -> bool:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        return content.find(text) >= 0
 
-    So one kernel has one key in Inductor's pool and another in its main process. The request has the
-    content of the ptxas that would run instead.
+
+@functools.lru_cache(None)
+def _python_source() -> bytes:
+    root = Path(inspect.getfile(sys.modules["triton"])).parent
+    patterns = ("*.py", "compiler/*.py", "runtime/*.py", "backends/*.py", "backends/nvidia/*.py")
+    return b"\0".join(path.read_bytes() for each in patterns for path in sorted(root.glob(each)))
+
+
+@functools.lru_cache(None)
+def _identity() -> str:
+    """Triton has digested its native library already, but only some of its Python."""
+    own = {
+        **vars(sys.modules["triton.compiler.compiler"]),
+        **vars(sys.modules["triton.runtime.cache"]),
+    }
+    return hashlib.sha256(own["triton_key"]().encode() + _python_source()).hexdigest()
+
+
+@functools.lru_cache(None)
+def _is_named_by_triton(variable: str) -> bool:
+    name, library = os.fsencode(variable), inspect.getfile(sys.modules["triton._C.libtriton"])
+    return name in _python_source() or _has_text(library, name + b"\0")
+
+
+def _knobs() -> Iterator[tuple[str, Any]]:
+    for title, group in vars(sys.modules.get("triton.knobs", ModuleType(""))).items():
+        if title in _OTHER_KNOB_GROUPS or not type(group).__name__.endswith("_knobs"):
+            continue
+        for name, knob in vars(type(group)).items():
+            if hasattr(knob, "key"):
+                yield knob.key, vars(group).get(name, os.environ.get(knob.key))
+            elif not name.startswith("_") and not isinstance(knob, (FunctionType, property)):
+                yield f"knobs.{title}.{name}", getattr(group, name) or None
+
+
+def _setting_terms() -> list[str]:
+    """A setting that is not known to be harmless may ask for something that a hit would not do."""
+    settings: dict[str, Any] = {
+        **{name: os.environ[name] for name in os.environ if name.startswith(_FAMILIES)},
+        **sys.modules["triton._C.libtriton"].get_cache_invalidating_env_vars(),
+        **{name: value for name, value in _knobs() if value is not None},
+        **_lasting,
+    }
+    if _LASTING_SETTING in settings:
+        _lasting[_LASTING_SETTING] = settings[_LASTING_SETTING]
+    terms = []
+    for name, value in sorted(settings.items()):
+        if _IDLE_SETTINGS.fullmatch(name):
+            continue
+        is_harmless = value in ("", "0", "false", False) or _CODE_SETTINGS.fullmatch(name)
+        if not is_harmless and (name.startswith("knobs.") or _is_named_by_triton(name)):
+            raise _Declined(f"Triton has {name} set")
+        terms.append(f"${name}={value}")
+    return terms
+
+
+def _check_options(options: Any) -> None:
+    if getattr(options, "ir_override", None):
+        raise _Declined("Triton has ir_override set")
+    for word in (getattr(options, "ptx_options", None) or "").split():
+        is_plain = re.fullmatch(r"-[\w-]+(=\w+)?|\d+", word)
+        if not is_plain or os.path.lexists(word.rpartition("=")[2]):
+            raise _Declined("Triton gives ptxas an option that may name a file")
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    """Earlier versions of Triton take only the first of the arguments."""
+    return function(*arguments[: len(inspect.signature(function).parameters)])
+
+
+@functools.lru_cache(None)
+def _is_ptxas_itself(path: str, *_stamp: int) -> bool:
+    with open(path, "rb") as file:
+        return file.read(4) == b"\x7fELF" and _has_text(path, b"\0Ptx optimizing assembler\0")
+
+
+def _ptxas_of(names: dict[str, Any], arch: int) -> str | None:
+    """None for a wrapper. Nothing tells what that will do, so it is always run."""
+    if "get_ptxas" in names:
+        tool = _call(names["get_ptxas"], arch)
+    else:
+        tool = names["_path_to_binary"]("ptxas")
+    path = tool[0] if isinstance(tool, tuple) else tool.path
+    if "/" not in path:
+        return None
+    status = os.stat(path)
+    stamp = (status.st_dev, status.st_ino, status.st_ctime_ns)
+    return path if _is_ptxas_itself(path, *stamp) else None
+
+
+def _unescaped(text: str) -> str:
+    """MLIR writes a byte as a backslash and two hexadecimal digits, and doubles a backslash."""
+    escape = re.compile(rb"\\(?:\\|([0-9A-F]{2}))")
+    return os.fsdecode(escape.sub(lambda m: bytes([int(m[1] or b"5C", 16)]), text.encode()))
+
+
+class _Folder:
+    """Writes a kernel's files as Triton's manager does, but spares those that others may read.
+
+    On a network disk, replacing a file breaks the reads of those who have it open.
     """
-    parts = variables.get("key")
-    if not parts or hashlib.sha256(parts.encode()).hexdigest() != variables.get("hash"):
-        return key
-    return hashlib.sha256(parts.replace(variables["backend"].hash(), "", 1).encode()).hexdigest()
 
+    def __init__(self, manager: Any, group: str) -> None:
+        self._path, self._group = Path(manager.cache_dir), group
+        self._get_group = manager.get_group
 
-def _with_hash(metadata: bytes, own_hash: str | None) -> bytes:
-    depositors = json.loads(metadata).get("hash")
-    if not depositors or not own_hash:
-        return metadata
-    return metadata.replace(depositors.encode(), own_hash.encode())
-
-
-def _kernel_request(key: str, filename: str, variables: dict[str, Any]) -> list[str]:
-    """`variables` are those of Triton's `compile`, which tells its manager only the key."""
-    target, options = variables["target"], variables["options"]
-    ptxas = os.path.abspath(_ptxas_of(variables["backend"]))
-    status = os.stat(ptxas)
-    arch = str(getattr(options, "arch", None) or f"sm{target.arch}").replace("sm", "sm_")
-    return [
-        *(os.path.splitext(filename)[0], arch, str(_KERNEL_SECONDS)),
-        *(ptxas, f"{status.st_dev}:{status.st_ino}"),
-        _without_ptxas_version(key, variables),
-        *(filename, f"{target.backend} {target.arch} {arch} {target.warp_size}"),
-        "binary only" if _knob("compilation", "store_binary_only") else "every stage",
-    ]
-
-
-def _launcher_request(key: str, filename: str) -> list[str]:
-    """A launcher is host code, and Triton's key has little of what it was built against."""
-    return [
-        *(filename.partition(".")[0], "", str(_LAUNCHER_SECONDS), "", ""),
-        *(key, filename, sys.modules["triton"].__version__, sys.version),
-        *(os.confstr("CS_GNU_LIBC_VERSION") or "", os.environ.get("CC", "")),
-    ]
-
-
-def _manager_over(file_manager: Any) -> Any:
-    class DepositCacheManager(file_manager):  # type: ignore[misc]
-        def get_group(self, filename: str) -> Any:
-            group = super().get_group(filename)
-            if group and filename in group:
-                return group
-            caller = sys._getframe(1)
-            try:
-                if caller.f_code is not _compile_code:
-                    raise LookupError
-                if _is_inspected(caller.f_locals["options"]):
-                    deposits.report_passed("Triton is told to dump, override or always compile")
-                    return group
-                request = _kernel_request(self.key, filename, caller.f_locals)
-            except Exception:
-                deposits.report_passed("unknown version or backend of Triton")
-                return group
-            files = deposits.find(self, request)
-            if not files or filename not in files:
-                return group
-            files[filename] = _with_hash(files[filename], caller.f_locals.get("hash"))
-            # Each file is renamed into place, and the group's list comes last.
-            paths = {name: self.put(data, name) for name, data in files.items()}
-            self.put_group(filename, paths)
-            return paths
-
-        def put_group(self, filename: str, group: dict[str, str]) -> Any:
-            result = super().put_group(filename, group)
-            if deposits.holds_lease(self):
-                try:
-                    deposits.deposit(
-                        {name: Path(path).read_bytes() for name, path in group.items()}
-                    )
-                except OSError:  # The folder was cleared meanwhile.
-                    deposits.give_up()
-            return result
-
-        def get_file(self, filename: str) -> Any:
-            path = super().get_file(filename)
-            # What else is kept by itself, such as the autotuner's timings, is of this machine.
-            if path is not None or not filename.endswith(".so"):
-                return path
-            files = deposits.find(self, _launcher_request(self.key, filename))
-            return self.put(files[filename], filename) if files and filename in files else None
-
-        def put(self, data: Any, filename: str, binary: bool = True) -> Any:
-            path = super().put(data, filename, binary)
-            if filename.endswith(".so") and deposits.holds_lease(self):
-                deposits.deposit({filename: data})
-            return path
-
-    return DepositCacheManager
-
-
-def adapt_cache(module: Any) -> None:
-    """Leaves the override and dump folders, and a manager that the program chose, as they are."""
-    get_manager, file_manager = module.get_cache_manager, module.FileCacheManager
-    own_manager = _manager_over(file_manager)
-
-    @functools.wraps(get_manager)
-    def get_cache_manager(*arguments: Any, **keywords: Any) -> Any:
-        manager = get_manager(*arguments, **keywords)
-        if type(manager) is file_manager and hasattr(manager, "key"):
-            manager.__class__ = own_manager
+    def put(self, data: Any, filename: str, binary: bool = True) -> str:
+        path = self._path / filename
+        draft = self._path / f"tmp.pid_{os.getpid()}_{uuid.uuid4()}" / filename
+        draft.parent.mkdir(parents=True)
+        if isinstance(data, bytes):
+            draft.write_bytes(data)
         else:
-            deposits.report_passed("Triton has the program's own cache manager")
-        return manager
+            draft.write_text(str(data))
+        with contextlib.suppress(OSError):  # The name is taken, or the disk has no links.
+            os.link(draft, path)
+        if path.exists() and path.read_bytes() == draft.read_bytes():
+            draft.unlink()
+        elif self._group in (self._get_group(self._group) or ()):
+            return str(draft)  # Another kernel with the same key of Triton's came first.
+        else:
+            draft.replace(path)
+        with contextlib.suppress(OSError):
+            draft.parent.rmdir()
+        return str(path)
 
-    module.get_cache_manager = get_cache_manager
+
+class _Kernel:
+    """One compile. The first stage to be called has the front end's module, and so the key."""
+
+    def __init__(self, backend: Any, names: dict[str, Any], options: Any, source: Any) -> None:
+        _check_options(options)
+        arch = backend.target.arch
+        target = str(getattr(options, "arch", None) or f"sm{arch}").replace("sm", "sm_")
+        self._request = request = deposits.Request("triton", source.name.lstrip("@"), target)
+        request.add_terms(f"Triton's digest={_identity()}", *_setting_terms())
+        request.add_terms(f"language={getattr(source, 'language', None)}")
+        # Both follow from the version of ptxas, but Triton remembers that of an earlier one.
+        for name in ("get_ptx_version_from_options", "get_features"):
+            request.add_terms(f"{name}={_call(names[name], options, arch)}")
+        for name, path in options.extern_libs:
+            request.add_file(name, path)
+        ptxas = _ptxas_of(names, arch)
+        if ptxas:
+            request.add_program("ptxas", ptxas)
+        request.add_origin(getattr(source, "path", None) or inspect.getfile(source.fn.fn))
+
+        self._last = "cubin" if ptxas else "ptx"
+        self._metadata: dict[str, str] | None = None  # Before the first stage, as JSON.
+        self._found: dict[str, bytes] | None = None
+        self._made: dict[str, bytes] = {}
+
+    def stand_in(self, stages: dict[str, Stage]) -> None:
+        names = list(stages)
+        for name in names[: names.index(self._last) + 1]:
+            stages[name] = functools.partial(self._run, name, stages[name])
+
+    def _run(self, name: str, stage: Stage, module: Any, metadata: dict[str, Any]) -> Any:
+        if self._metadata is None:
+            self._metadata = self._as_json(metadata)
+            self._found = self._find(name, str(module), self._metadata)
+            if self._found:
+                metadata.update(json.loads(self._found[_METADATA]))
+        if self._found:
+            data = self._found[f"kernel.{name}"]
+            return data if name == "cubin" else data.decode()
+
+        result = stage(module, metadata)
+        if deposits.holds_lease(self):
+            self._made[f"kernel.{name}"] = result if name == "cubin" else str(result).encode()
+            if name == self._last:
+                after = self._as_json(metadata)
+                news = {key: metadata[key] for key in after if after[key] != self._metadata.get(key)}
+                deposits.deposit({**self._made, _METADATA: json.dumps(news, default=vars).encode()})
+        return result
+
+    def _find(self, first: str, text: str, metadata: dict[str, str]) -> dict[str, bytes] | None:
+        request = self._request
+        request.add_terms(f"stages={first} to {self._last}")
+        # The metadata starts as the target and the options. The hash is Triton's own key.
+        request.add_terms(
+            *(f"{key}={metadata[key]}" for key in sorted(metadata.keys() - {"hash", "extern_libs"}))
+        )
+        numbers: dict[str, str] = {}
+        text = _LOCATION.sub(lambda path: numbers.setdefault(path[0], str(len(numbers))), text)
+        for path, number in numbers.items():
+            request.add_held_path(f"source{number}", _unescaped(path))
+        return deposits.find(self, request, text.encode())
+
+    @staticmethod
+    def _as_json(metadata: dict[str, Any]) -> dict[str, str]:
+        return {key: json.dumps(value, default=vars) for key, value in metadata.items()}
 
 
-def adapt_compiler(module: ModuleType) -> None:
-    global _compile_code
-    compile_kernel = module.compile
-    _compile_code = compile_kernel.__code__
+def _spaces_under(module: ModuleType) -> Iterator[Any]:
+    yield module
+    for value in vars(module).values():
+        if isinstance(value, ModuleType) and value.__name__.startswith(module.__name__ + "."):
+            yield from _spaces_under(value)
+
+
+def _adapt_backend(backend_class: Any, compile_code: object) -> None:
+    add_stages = backend_class.add_stages
+    names = add_stages.__globals__
+
+    def check_is_unchanged() -> None:
+        is_instrumented = getattr(sys.modules.get("triton._instrumentation"), "_callbacks", None)
+        if is_instrumented or any(space.get(name) is not value for space, name, value in parts):
+            raise _Declined("the program has changed Triton's compiler")
+
+    def serve(backend: Any, stages: dict[str, Stage], options: Any, caller: Any) -> None:
+        if backend.target.backend != "cuda":
+            raise _Declined("a backend of Triton other than NVIDIA's")
+        check_is_unchanged()
+        if type(backend) is not backend_class or caller.f_code is not compile_code:
+            raise _Declined("the program has changed Triton's compiler")
+        manager = caller.f_locals["fn_cache_manager"]
+        if type(manager) is not sys.modules["triton.runtime.cache"].FileCacheManager:
+            raise _Declined("Triton has the program's own cache manager")
+        folder = _Folder(manager, caller.f_locals["metadata_filename"])
+        _Kernel(backend, names, options, caller.f_locals["src"]).stand_in(stages)
+        manager.put = folder.put
+
+    @functools.wraps(add_stages)
+    def add_served_stages(backend: Any, stages: Any, options: Any, *rest: Any, **named: Any) -> Any:
+        result = add_stages(backend, stages, options, *rest, **named)
+        try:
+            serve(backend, stages, options, sys._getframe(1))
+        except _Declined as reason:
+            deposits.report_passed("triton", str(reason))
+        except Exception:
+            deposits.report_passed("triton", "unknown version of Triton")
+        return result
+
+    backend_class.add_stages = add_served_stages
+    native = _spaces_under(sys.modules["triton._C.libtriton"])
+    parts = [
+        (space, name, value)
+        for space in (names, vars(backend_class), *map(vars, native))
+        for name, value in space.items()
+        if not name.startswith("__")
+    ]
+
+
+def adapt(compiler: ModuleType) -> None:
+    """Is given triton.compiler.compiler, once that has run."""
+    compile_kernel = compiler.compile
 
     @functools.wraps(compile_kernel)
     def compile_and_end_lease(*arguments: Any, **keywords: Any) -> Any:
@@ -178,4 +312,6 @@ def adapt_compiler(module: ModuleType) -> None:
         finally:
             deposits.give_up()
 
-    vars(module)["compile"] = compile_and_end_lease
+    vars(compiler)["compile"] = compile_and_end_lease
+    for backend in compiler.backends.values():
+        _adapt_backend(backend.compiler, compile_kernel.__code__)
