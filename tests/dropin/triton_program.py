@@ -78,6 +78,7 @@ def talking_kernel():
 
 def ir_file():
     Path("k.ttir").write_text("module { tt.func public @k(%p: !tt.ptr<i32>) { tt.return } }")
+    os.utime("k.ttir", (1e9, 1e9))  # ptxas puts it in the line table.
     show(build("k.ttir"))
 
 
@@ -154,7 +155,9 @@ def skip_a_pass():
 
 
 def listen():
-    triton.knobs.compilation.listener = lambda cache_hit, **_: os.write(1, f"{cache_hit=}\n".encode())
+    triton.knobs.compilation.listener = lambda cache_hit, **_: os.write(
+        1, f"{cache_hit=}\n".encode()
+    )
 
 
 def launcher():

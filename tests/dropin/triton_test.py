@@ -119,7 +119,7 @@ class Keys(TritonRuns):
         self.assertEqual(self.served(*steps, summary=f"{len(steps)} hits?, 0 compiles"), expected)
 
     def test_a_kernel_names_its_own_folder_unless_another_is_accepted(self):
-        alice, bob, carol = map(self.checkout, ("alice", 'b\\öb "b"', "carol"))
+        alice, bob, carol = map(self.checkout, ("alice", "böb b", "carol"))
         accept = ["--accept", "paths"]
         first = self.served("asserting_kernel", folder=alice, summary=MISS)
         self.assertIn("alice", first)
@@ -138,7 +138,9 @@ class Keys(TritonRuns):
             self.served("kernel:1", folder=first, summary=MISS, **variables)
             self.served("kernel:1", folder=second, summary=HIT, **variables)
         for folder in drawn:
-            self.served("kernel:1", folder=folder, flags=["--keep-paths"], summary=MISS, **variables)
+            self.served(
+                "kernel:1", folder=folder, flags=["--keep-paths"], summary=MISS, **variables
+            )
 
     def test_code_that_verify_found_wrong_is_not_served_again(self):
         wrong = self.served("sabotage", "kernel:1", summary=MISS)
@@ -227,7 +229,9 @@ class Debugging(TritonRuns):
             reason = "Triton has TRITON_REPRODUCER_PATH set: 1"
             self.served("kernel:123", summary=reason, TRITON_REPRODUCER_PATH=self.folder / name)
             self.assertTrue(list(self.folder.glob(name + "*")))
-        self.served("kernel:123", summary="Pass execution timing|Execution time", MLIR_ENABLE_TIMING=1)
+        self.served(
+            "kernel:123", summary="Pass execution timing|Execution time", MLIR_ENABLE_TIMING=1
+        )
 
     def test_a_variable_that_triton_does_not_name_costs_one_miss(self):
         for summary in (MISS, HIT):

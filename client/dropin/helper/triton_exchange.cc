@@ -141,6 +141,7 @@ void TritonExchange::Verify(int socket, const FrameworkJob& job, const Found& fo
   if (absl::IsCancelled(own.status())) return;
   const bool is_same = own.ok() && SameKernel(found.files, *own);
   summary_.CountComparison(job.request().name(), is_same);
+  if (!is_same) service_.Reject(found);
 }
 
 absl::StatusOr<NamedFiles> TritonExchange::AskToMake(int socket, const FrameworkJob& job) {

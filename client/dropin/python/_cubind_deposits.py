@@ -143,8 +143,16 @@ def deposit(files: dict[str, bytes]) -> None:
     _end_lease([b"made", *(word for name in files for word in (os.fsencode(name), files[name]))])
 
 
-def give_up() -> None:
+def report_failure() -> None:
+    """Each of those who wait for this thread's lease then does the work by itself."""
     _end_lease([b"failed"])
+
+
+def give_up() -> None:
+    """Says nothing of the work, as after Ctrl-C: the next of those who wait gets the lease."""
+    _, lease = _leases.pop(threading.get_ident(), (None, None))
+    if lease is not None:
+        lease.close()
 
 
 def report_passed(tool: str, reason: str) -> None:

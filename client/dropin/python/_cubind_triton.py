@@ -229,7 +229,9 @@ class _Kernel:
             self._made[f"kernel.{name}"] = result if name == "cubin" else str(result).encode()
             if name == self._last:
                 after = self._as_json(metadata)
-                news = {key: metadata[key] for key in after if after[key] != self._metadata.get(key)}
+                news = {
+                    key: metadata[key] for key in after if after[key] != self._metadata.get(key)
+                }
                 deposits.deposit({**self._made, _METADATA: json.dumps(news, default=vars).encode()})
         return result
 
@@ -309,6 +311,9 @@ def adapt(compiler: ModuleType) -> None:
     def compile_and_end_lease(*arguments: Any, **keywords: Any) -> Any:
         try:
             return compile_kernel(*arguments, **keywords)
+        except Exception:
+            deposits.report_failure()
+            raise
         finally:
             deposits.give_up()
 
