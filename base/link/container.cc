@@ -196,9 +196,9 @@ void InspectObject(std::string_view object, Images& images) {
 }
 
 bool ReadDecimal(std::string_view text, uint64_t& number) {
-  text = Trimmed(text);
-  const char* end = text.data() + text.size();
-  return !text.empty() && std::from_chars(text.data(), end, number).ptr == end;
+  const std::string digits(Trimmed(text));
+  const char* end = digits.data() + digits.size();
+  return !digits.empty() && std::from_chars(digits.data(), end, number).ptr == end;
 }
 
 void InspectLibrary(std::string_view library, Images& images) {

@@ -21,7 +21,7 @@ std::optional<T> ReadAt(AnyText data, uint64_t offset) {
   const std::optional<std::string_view> bytes = BytesAt(data, offset, sizeof(T));
   if (!bytes) return std::nullopt;
   T value;
-  std::memcpy(&value, bytes->data(), sizeof value);
+  std::memcpy(&value, bytes->data(), bytes->size());
   return value;
 }
 

@@ -8,6 +8,12 @@
 #include "client/library/local/imports.h"
 #include "client/library/local/local_toolkit.h"
 
+// Null unless the program has LeakSanitizer.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __lsan_disable();
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __lsan_enable();
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
 namespace cubind {
 namespace {
 
@@ -74,6 +80,8 @@ sighandler_t OnlyAskForHandler(int signal, sighandler_t /*wanted*/) {
 
 FreshLibrary::FreshLibrary(const std::string& path)
     : path_(path), copy_(Shelf::Get().Borrow(path)) {
+  // What the library keeps for life is lost with it, which must not fail the program's own check.
+  if (__lsan_disable != nullptr) __lsan_disable();
   try {
     Load();
   } catch (...) {
@@ -109,6 +117,7 @@ void FreshLibrary::Load() {
 
 void FreshLibrary::Unload() {
   if (handle_ != nullptr) dlclose(handle_);
+  if (__lsan_enable != nullptr) __lsan_enable();
   // The loader may keep a library. Its path then stays taken, so the descriptor must too.
   if (copy_ && IsLoaded(copy_->path())) std::ignore = copy_.release();
   Shelf::Get().Return(path_, std::move(copy_));

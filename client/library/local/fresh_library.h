@@ -13,7 +13,8 @@
 namespace cubind {
 
 // NVRTC or nvJitLink, loaded for one job and then unloaded. Both keep some options for as long as
-// they are loaded, so a job shares its instance with no other, and not with the program.
+// they are loaded, so a job shares its instance with no other, and not with the program. It
+// stays on one thread.
 class FreshLibrary {
  public:
   // Throws kFailedPrecondition if it does not load.
