@@ -1,6 +1,7 @@
 # It starts once for each call of nvcc or ptxas, with the caller's LD_LIBRARY_PATH, so it needs libc
 # alone. It cannot be sanitized, since it is a tracer.
 add_executable(cubind-run-tool
+  ${PROJECT_SOURCE_DIR}/base/plain/file_times.cc
   ${PROJECT_SOURCE_DIR}/base/plain/frame_socket.cc
   child.cc
   main.cc

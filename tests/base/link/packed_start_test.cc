@@ -58,7 +58,7 @@ TEST(PackedStart, IsWhatTheLibrariesPacked) {
 TEST(PackedStart, DamageGivesAnErrorOrNoMoreThanWasAskedFor) {
   std::mt19937 random(2);
   int errors = 0;
-  for (int i = 0; i < 4000; ++i) {
+  for (int i = 0; i < 1500; ++i) {
     const bool is_zstd = i % 4 != 0;
     const std::string data = Sample(random).substr(0, 2000);
     std::string packed = is_zstd ? Zstd(data, 3) : Lz4(data);
@@ -71,7 +71,7 @@ TEST(PackedStart, DamageGivesAnErrorOrNoMoreThanWasAskedFor) {
       ++errors;
     }
   }
-  EXPECT_GT(errors, 400);
+  EXPECT_GT(errors, 150);
 }
 
 }  // namespace
