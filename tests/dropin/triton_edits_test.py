@@ -113,8 +113,9 @@ class Edits(TritonRuns):
         has_closures = (self.tools / "../../../knobs.py").exists()
         captured = "kept" if has_closures else values["closure"]
         for name, text in FILES.items():
-            (project / name).write_text(text.format(captured=captured, **values))
-            os.utime(project / name, (1e9, 1e9))  # ptxas puts it in the line table.
+            # ptxas puts a file's size and time in the line table.
+            (project / name).write_text(text.format(captured=captured, **values).ljust(1000, "#"))
+            os.utime(project / name, (1e9, 1e9))
         command = (sys.executable, project / "app.py")
         variables = {"TRITON_PTXAS_PATH": self.ptxas(values), "LEVEL": values["script_option"]}
         with ThreadPoolExecutor() as pool:

@@ -47,6 +47,7 @@ _LOCATION = re.compile(r'(?<=loc\(")([^"]*)(?=":\d)')
 _METADATA = "metadata.json"
 
 _lasting: dict[str, str] = {}
+_has_set_up_llvm = False
 
 
 class _Declined(Exception):
@@ -147,6 +148,19 @@ def _ptxas_of(names: dict[str, Any], arch: int) -> str | None:
     return path if _is_ptxas_itself(path, *stamp) else None
 
 
+def _set_up_llvm(make_ptx: Stage) -> None:
+    """Leaves LLVM as a real compile would have.
+
+    Triton 3.3 sets an option when it first makes PTX, which changes every later kernel's LLVM IR.
+    """
+    global _has_set_up_llvm
+    if not _has_set_up_llvm:
+        _has_set_up_llvm = True
+        with contextlib.suppress(Exception):
+            sys.modules["triton._C.libtriton"].llvm.init_targets()
+            make_ptx("define ptx_kernel void @nothing() { ret void }", {})
+
+
 def _unescaped(text: str) -> str:
     """MLIR writes a byte as a backslash and two hexadecimal digits, and doubles a backslash."""
     escape = re.compile(rb"\\(?:\\|([0-9A-F]{2}))")
@@ -211,6 +225,7 @@ class _Kernel:
 
     def stand_in(self, stages: dict[str, Stage]) -> None:
         names = list(stages)
+        self._make_ptx = stages["ptx"]
         for name in names[: names.index(self._last) + 1]:
             stages[name] = functools.partial(self._run, name, stages[name])
 
@@ -220,6 +235,7 @@ class _Kernel:
             self._found = self._find(name, str(module), self._metadata)
             if self._found:
                 metadata.update(json.loads(self._found[_METADATA]))
+                _set_up_llvm(self._make_ptx)
         if self._found:
             data = self._found[f"kernel.{name}"]
             return data if name == "cubin" else data.decode()
