@@ -24,6 +24,7 @@ class Seal {
                                         absl::string_view sealed) const;
 
   bool is_signature() const { return secret_.has_value(); }
+  bool has_secret() const { return secret_ && !secret_->empty(); }
 
  private:
   explicit Seal(std::optional<std::string> secret) : secret_(std::move(secret)) {}

@@ -45,6 +45,8 @@ class Store {
   virtual bool Has(Table table, const Digest& key) { return Peek(table, key).ok(); }
   // Why it cannot be used in full now, if so.
   virtual absl::Status health() { return absl::OkStatus(); }
+  // What its user should hear now. It may work in part even so.
+  virtual absl::Status complaint() { return health(); }
   // Calls to what is behind it that have failed.
   virtual uint64_t failures() const { return 0; }
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 
@@ -125,10 +126,25 @@ records::List Tier::GetList(const Digest& key) {
 }
 
 bool Tier::AddToList(const Digest& key, const std::string& item, int max_items) {
+  {
+    const auto is_free = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+      return !busy_lists_.contains(key);
+    };
+    const absl::MutexLock lock(&mutex_, absl::Condition(&is_free));
+    busy_lists_.insert(key);
+  }
+  const absl::Cleanup free = [&] {
+    const absl::MutexLock lock(&mutex_);
+    busy_lists_.erase(key);
+  };
+  const absl::StatusOr<std::string> sealed = store_.Get(Table::kLists, key);
+  if (!sealed.ok() && !absl::IsNotFound(sealed.status()) && !absl::IsDataLoss(sealed.status())) {
+    return NoteStoring(sealed.status());
+  }
+  const auto old = Unseal<records::List>(Table::kLists, key, sealed).value_or(records::List());
+  if (!old.items().empty() && old.items(0) == item) return true;
   records::List list;
   list.add_items(item);
-  const absl::MutexLock lock(&lists_mutex_);
-  const records::List old = GetList(key);
   for (const std::string& other : old.items()) {
     if (other != item && list.items_size() < max_items) list.add_items(other);
   }
@@ -147,8 +163,7 @@ std::optional<Message> Tier::Unseal(Table table, const Digest& key,
 }
 
 // These two log the 1st, 2nd, 4th, 8th time and so on, since the log may share a full disk.
-bool Tier::Put(absl::Span<const Record> records) {
-  const absl::Status status = store_.Put(records);
+bool Tier::NoteStoring(const absl::Status& status) {
   if (!status.ok() && std::has_single_bit(++store_failures_)) {
     LogWarning(absl::StrCat("cannot store in the ", traits_.is_remote ? "shared " : "",
                             "cache: ", status.message()));

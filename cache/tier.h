@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/types/span.h"
 #include "base/blob.h"
@@ -73,7 +74,8 @@ class Tier {
   void MarkRejected(const Receipt& receipt);
 
   records::List GetList(const Digest& key);
-  // Puts the item first, and cuts the list to `max_items`.
+  // Puts the item first, and cuts the list to `max_items`. It leaves a list alone that it cannot
+  // read.
   bool AddToList(const Digest& key, const std::string& item, int max_items);
 
   const Seal& seal() const { return seal_; }
@@ -86,7 +88,8 @@ class Tier {
   template <typename Message>
   std::optional<Message> Unseal(Table table, const Digest& key,
                                 const absl::StatusOr<std::string>& sealed);
-  bool Put(absl::Span<const Record> records);
+  bool Put(absl::Span<const Record> records) { return NoteStoring(store_.Put(records)); }
+  bool NoteStoring(const absl::Status& status);
   void DropDamaged(Table table, const Digest& key);
 
   Store& store_;
@@ -96,9 +99,10 @@ class Tier {
   VerifiedMemo<records::Entry> recent_entries_;
   std::atomic<uint64_t> damaged_records_ = 0;
   std::atomic<uint64_t> store_failures_ = 0;
-  // Makes reading, extending and writing a list one step. Two replicas that extend a shared list
-  // at once can still lose an item, which costs one more compile.
-  absl::Mutex lists_mutex_;
+  absl::Mutex mutex_;
+  // The lists that are being extended, each by one thread at a time. Two replicas that extend a
+  // shared list at once can still lose an item, which costs one more compile.
+  absl::flat_hash_set<Digest> busy_lists_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cubind

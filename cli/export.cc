@@ -2,7 +2,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <iostream>
 #include <random>
 
@@ -13,6 +15,7 @@
 #include "cli/entry_filter.h"
 #include "cli/progress.h"
 #include "client/connection.h"
+#include "client/own_daemon.h"
 
 namespace cubind::cli {
 namespace {
@@ -37,7 +40,9 @@ class PackFile {
       std::random_device random;
       temporary_ = absl::StrCat(FolderOf(path_), ".cubind-", absl::Hex(random()),
                                 absl::Hex(random()), ".tmp");
-      file_ = UniqueFd(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+      file_ = UniqueFd(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                            info.st_nlink > 0 ? 0600 : 0664));
+      if (info.st_nlink > 0 && file_.valid()) KeepAccessOf(info);
     }
     return file_.valid() ? absl::OkStatus() : Failure();
   }
@@ -62,6 +67,15 @@ class PackFile {
   bool is_stream() const { return temporary_.empty(); }
 
  private:
+  void KeepAccessOf(const struct stat& old) const {
+    const bool has_group = fchown(file_.get(), old.st_uid, old.st_gid) == 0 ||
+                           fchown(file_.get(), -1, old.st_gid) == 0;
+    // What one group was allowed is not for another.
+    const mode_t others = old.st_mode & S_IRWXO;
+    fchmod(file_.get(),
+           has_group ? old.st_mode & 0777 : (old.st_mode & S_IRWXU) | others << 3 | others);
+  }
+
   absl::Status Failure() const {
     return ErrnoStatus(absl::StatusCode::kInvalidArgument, "cannot write " + Printable(path_));
   }
@@ -71,6 +85,29 @@ class PackFile {
   UniqueFd file_;
   uint64_t size_ = 0;
 };
+
+bool IsSameFile(const std::string& one, const std::string& other) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(one, other, ignored);
+}
+
+// Fails if CUBIND_PACKS has the file merged into itself, and the server has not read it whole.
+absl::Status CheckNothingIsLost(const std::string& path, const v1::ExportResponse& done) {
+  const std::optional<FileStamp> old = FileStamp::OfPath(path);
+  if (!old || old->size == 0) return absl::OkStatus();
+  const std::vector<std::string> named = NamedPacks();
+  const auto is_it = [&](const std::string& pack) { return IsSameFile(pack, path); };
+  const auto has_it = [&](const std::string& place) {
+    return is_it(place) || is_it(absl::StrCat(place, "/", FileNameOf(path)));
+  };
+  if (std::ranges::none_of(named, has_it) || std::ranges::any_of(done.sound_packs(), is_it)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(Printable(path),
+                   " is left as it is: it is in CUBIND_PACKS, but could not be read whole, so "
+                   "its entries would be lost; export to another file, or remove this one"));
+}
 
 }  // namespace
 
@@ -102,10 +139,17 @@ int Export(const Arguments& arguments) {
         });
   }();
   if (!counts.ok()) return Fail(counts.status());
+  const absl::Status kept = file.is_stream() ? absl::OkStatus() : CheckNothingIsLost(path, *counts);
+  if (!kept.ok()) return Fail(kept);
   if (const absl::Status committed = file.Commit(); !committed.ok()) return Fail(committed);
   if (counts->skipped_entries() > 0) {
     std::cerr << "cubind: entries left out: " << counts->skipped_entries()
               << ", which are half evicted or not served; `cubind show KEY` says why\n";
+  }
+  if (counts->entries() == 0) {
+    std::cerr << "cubind: warning: the pack has no entries. A framework's own cache may have "
+                 "served the program, so run it with an empty home folder; `cubind list` shows "
+                 "what there is\n";
   }
   out << "Entries exported: " << counts->entries() << " (" << FormatByteSize(file.size()) << ")\n";
   return kDone;

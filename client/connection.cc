@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "base/net/daemon_mark.h"
@@ -54,6 +55,14 @@ bool MayComeOfLimits(const absl::Status& status) {
 bool AreInTheWay(const HardLimits& daemons, bool has_failed) {
   const HardLimits own = HardLimits::OfThisProcess();
   return daemons.HasTighterThan(own) && (has_failed || !own.HasTighterThan(daemons));
+}
+
+bool IsOfEarlierRelease(absl::string_view mark) {
+  const auto generation = [](absl::string_view text) {
+    int number = 0;
+    return absl::SimpleAtoi(text.substr(0, text.find(' ')), &number) ? number : 0;
+  };
+  return !mark.empty() && generation(mark) < generation(kDaemonGeneration);
 }
 
 // A filter's span ends when the server reads it, and starting a daemon takes time.
@@ -105,6 +114,7 @@ class Connection::Impl {
         [&](Transport& transport) -> std::invoke_result_t<Body, Transport&> {
           // A daemon that must be replaced should not clear or warm first.
           if (!transport.mark()) CUBIND_RETURN_IF_ERROR(transport.GetStats().status());
+          if (IsOutdated(transport)) return absl::AbortedError("the daemon is outdated");
           return body(transport);
         },
         purpose);
@@ -117,9 +127,9 @@ class Connection::Impl {
       Body body, const std::function<void()>& meanwhile = {}) {
     const bool may_fall_back = settings_.fallback == "local";
     if (!may_fall_back && !settings_.fallback.empty()) {
-      return absl::InvalidArgumentError(absl::StrCat("--fallback (CUBIND_FALLBACK) is '",
-                                                     Printable(settings_.fallback),
-                                                     "'; write 'local', or nothing"));
+      return AsFaultOfSetting(absl::InvalidArgumentError(
+          absl::StrCat("--fallback (CUBIND_FALLBACK) is '", Printable(settings_.fallback),
+                       "'; write 'local', or nothing")));
     }
     if (!uses_own_daemon()) {
       auto result = CallReplicas([&](Transport& transport) { return body(transport, false); });
@@ -177,6 +187,7 @@ class Connection::Impl {
       Body body, Purpose purpose, const std::function<void()>& meanwhile = {}) {
     CUBIND_RETURN_IF_ERROR(CheckNotForked());
     bool may_replace = purpose != Purpose::kStop;
+    bool may_upgrade = true;
     for (int attempt = 1;; ++attempt) {
       CUBIND_ASSIGN_OR_RETURN(const auto transport, ConnectToOwnDaemon(purpose, meanwhile));
       auto result = body(*transport);
@@ -184,6 +195,16 @@ class Connection::Impl {
       if (absl::IsUnavailable(status)) {
         Forget(transport);
         if (attempt < kMaxAttempts) continue;
+      }
+      if (IsOutdated(*transport)) {
+        // What it has answered may be a result that is no longer served.
+        Forget(transport);
+        if (std::exchange(may_upgrade, false)) {
+          CUBIND_RETURN_IF_ERROR(ReplaceOwnDaemon(transport->mark().value_or("")));
+        } else {
+          keeps_outdated_daemon_ = true;
+        }
+        continue;
       }
       const std::string mark = transport->mark().value_or(kDaemonGeneration);
       if (mark == kDaemonGeneration) return result;
@@ -219,6 +240,10 @@ class Connection::Impl {
     return own_daemon_;
   }
 
+  bool IsOutdated(const Transport& own_daemon) const {
+    return !keeps_outdated_daemon_ && IsOfEarlierRelease(own_daemon.mark().value_or(""));
+  }
+
   void Forget(const std::shared_ptr<Transport>& transport) {
     const absl::MutexLock lock(&mutex_);
     if (own_daemon_ == transport) own_daemon_.reset();
@@ -232,6 +257,8 @@ class Connection::Impl {
   OwnToolkits toolkits_;
   ReplicaSet replicas_{settings_};
   std::atomic<int64_t> fallen_back_until_ns_ = 0;
+  // As it must an operator's.
+  std::atomic<bool> keeps_outdated_daemon_ = false;
   absl::Mutex mutex_;
   std::shared_ptr<Transport> own_daemon_ ABSL_GUARDED_BY(mutex_);
 };

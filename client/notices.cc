@@ -14,6 +14,8 @@
 namespace cubind {
 namespace {
 
+constexpr char kFaultOfSetting[] = "cubind/fault-of-setting";
+
 // A notice can quote the server, and so be different each time.
 constexpr size_t kMaxNotices = 32;
 
@@ -35,6 +37,15 @@ struct Noticeboard {
 };
 
 }  // namespace
+
+absl::Status AsFaultOfSetting(absl::Status status) {
+  status.SetPayload(kFaultOfSetting, absl::Cord());
+  return status;
+}
+
+bool IsFaultOfSetting(const absl::Status& status) {
+  return status.GetPayload(kFaultOfSetting).has_value();
+}
 
 void Tell(absl::string_view notice) {
   Noticeboard& board = Noticeboard::Get();

@@ -142,7 +142,7 @@ absl::Status StartDaemon(const std::string& folder, const std::string& socket,
                                   ? "the daemon ended as it started; see " + folder + "/daemon.log"
                                   : absl::StrCat("cannot start the daemon: ", reason);
   const bool is_bad_variable = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 2;
-  if (is_bad_variable) return absl::InvalidArgumentError(message);
+  if (is_bad_variable) return AsFaultOfSetting(absl::InvalidArgumentError(message));
   return HardLimits::OfThisProcess().Explain(absl::UnavailableError(message));
 }
 
@@ -183,17 +183,22 @@ absl::StatusOr<Address> FindOwnDaemon(bool start, const std::function<void()>& m
   return address;
 }
 
+std::vector<std::string> NamedPacks() {
+  std::vector<std::string> paths =
+      absl::StrSplit(Environment("CUBIND_PACKS"), ':', absl::SkipWhitespace());
+  for (std::string& path : paths) path = AbsolutePath(path);
+  return paths;
+}
+
 absl::StatusOr<std::string> OwnLayers() {
   CUBIND_ASSIGN_OR_RETURN(const CacheFolders folders, CacheFolders::OfThisUser());
   if (folders.is_surprise) Tell(folders.detour);
   v1::Layers layers;
   if (!folders.read_only.empty()) layers.add_packs(folders.read_only);
-  const std::string packs = Environment("CUBIND_PACKS");
-  for (const absl::string_view path : absl::StrSplit(packs, ':', absl::SkipWhitespace())) {
-    layers.add_packs(AbsolutePath(path));
-  }
+  for (const std::string& path : NamedPacks()) layers.add_packs(path);
   layers.set_network_folder(folders.network);
-  layers.set_shared_cache(Environment("CUBIND_SHARED_CACHE"));
+  const std::string shared = Environment("CUBIND_SHARED_CACHE");
+  layers.set_shared_cache(PlainFolderIn(shared).value_or(shared));
   layers.set_shared_cache_size(Environment("CUBIND_SHARED_CACHE_SIZE"));
   const auto file = [](const char* name) { return AbsolutePath(Environment(name)); };
   layers.set_shared_cache_secret_file(file("CUBIND_SHARED_CACHE_SECRET_FILE"));
@@ -202,9 +207,11 @@ absl::StatusOr<std::string> OwnLayers() {
   layers.set_shared_cache_cert(file("CUBIND_SHARED_CACHE_CERT"));
   layers.set_shared_cache_key(file("CUBIND_SHARED_CACHE_KEY"));
   if (layers.ByteSizeLong() <= kMaxLayersSize) return layers.SerializeAsString();
-  return absl::OutOfRangeError(absl::StrCat("the paths in CUBIND_PACKS are longer than ",
-                                            kMaxLayersSize,
-                                            " bytes; name a folder of packs instead"));
+  Tell(absl::StrCat("going on without CUBIND_PACKS: its paths are longer than ", kMaxLayersSize,
+                    " bytes; name a folder of packs instead"));
+  layers.clear_packs();
+  if (!folders.read_only.empty()) layers.add_packs(folders.read_only);
+  return layers.SerializeAsString();
 }
 
 absl::Status ReplaceOwnDaemon(const std::string& mark) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/net/address.h"
@@ -24,5 +25,8 @@ absl::Status ReplaceOwnDaemon(const std::string& mark);
 // Returns once a daemon that was told to stop has let go of its cache folder, or at once if the
 // folder is not on this machine.
 void AwaitExit(const v1::Description& daemon);
+
+// The absolute paths in CUBIND_PACKS.
+std::vector<std::string> NamedPacks();
 
 }  // namespace cubind

@@ -134,7 +134,9 @@ std::optional<uint64_t> DigestMemo::Mounts::Of(const std::string& path, const Fi
 
 DigestMemo::DigestMemo(const std::string& cache_folder)
     : boot_(ReadFile("/proc/sys/kernel/random/boot_id").value_or("")) {
-  if (!cache_folder.empty() && !boot_.empty()) table_ = OpenTable(cache_folder + "/run");
+  if (cache_folder.empty() || boot_.empty()) return;
+  if (const auto folder = LocalFolderFor(cache_folder); folder.ok())
+    table_ = OpenTable(*folder + "/run");
 }
 
 DigestMemo& DigestMemo::OfThisUser() {

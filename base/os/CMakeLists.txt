@@ -3,6 +3,9 @@ add_library(cubind_os STATIC
   file.cc
   hard_limits.cc
   install_paths.cc
+  mount_guard.cc
+  parked_file.cc
   random_names.cc
-  spawn.cc)
+  spawn.cc
+  writers.cc)
 target_link_libraries(cubind_os PUBLIC cubind_values)

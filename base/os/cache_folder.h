@@ -19,8 +19,9 @@ bool WouldBeOnNetwork(const std::string& folder);
 // that will not do. All paths are absolute.
 struct CacheFolders {
   // `named` is meant, else the usual place for caches. A private folder on a local disk stands in
-  // for one that cannot be written, holds another user's cache (for root too), or is on a network
-  // file system and not `is_unshared`. It makes the folder that it chooses.
+  // for one that cannot be written, holds a cache that is another user's (for root too) or that
+  // all may write to, does not answer, or is on a network file system and not `is_unshared`. It
+  // makes the folder that it chooses.
   static absl::StatusOr<CacheFolders> Choose(const std::string& named, bool is_unshared);
   // By CUBIND_CACHE_DIR and CUBIND_CACHE_DIR_UNSHARED.
   static absl::StatusOr<CacheFolders> OfThisUser();
@@ -33,10 +34,19 @@ struct CacheFolders {
   std::string detour;
   // Whether a user would want to hear of that without asking.
   bool is_surprise = false;
+  // Whether the folder was to hold the database, as `is_unshared` has it, and does not answer. A
+  // daemon that runs there is lost.
+  bool is_own_hung = false;
 };
 
 // CacheFolders::OfThisUser().own
 absl::StatusOr<std::string> OwnCacheFolder();
+
+// Where what holds only for this boot is kept: the cache folder, unless its mount could hang.
+absl::StatusOr<std::string> LocalFolderFor(const std::string& cache_folder);
+
+// The absolute path, if a value of --shared-cache is a plain path and no URL.
+std::optional<std::string> PlainFolderIn(absl::string_view shared_cache);
 
 // The user whose cache is in the folder, unless that is this user, or the folder has none yet.
 // Files that we made there would be closed to them.

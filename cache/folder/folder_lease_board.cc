@@ -40,12 +40,17 @@ absl::Status Inherit(const FolderFiles& files, const LeaseBoard::Holder& holder,
 
 absl::StatusOr<LeaseBoard::State> FolderLeaseBoard::Look(const Digest& task_key,
                                                          const Digest& job_key) {
+  // A host that only reads the folder still waits for those that write.
+  if (absl::Status usable = CheckUsable(); !usable.ok() && !absl::IsPermissionDenied(usable)) {
+    return usable;
+  }
   CUBIND_ASSIGN_OR_RETURN(std::string version, VersionOf(task_key));
   return State{std::move(version), IsLive(job_key, TextOf(job_key))};
 }
 
 absl::StatusOr<LeaseBoard::State> FolderLeaseBoard::Take(const Digest& task_key,
                                                          const Holder& holder) {
+  CUBIND_RETURN_IF_ERROR(CheckUsable());
   absl::Status taken = guard_.Run([files = files_, holder] {
     return files.Create({kLease, holder.job_key}, LeaseText(holder, 0));
   });
@@ -82,6 +87,7 @@ void FolderLeaseBoard::Release(const Holder& holder) {
 }
 
 void FolderLeaseBoard::SetVersion(const Digest& task_key, const std::string& version) {
+  if (!CheckUsable().ok()) return;
   const auto set = [files = files_, task_key, version] {
     return files.Replace({kVersion, task_key}, version);
   };
@@ -93,6 +99,13 @@ absl::StatusOr<std::vector<bool>> FolderLeaseBoard::AreHeld(const std::vector<Di
   held.reserve(job_keys.size());
   for (const Digest& key : job_keys) held.push_back(IsLive(key, TextOf(key)));
   return held;
+}
+
+absl::Status FolderLeaseBoard::CheckUsable() {
+  return guard_.Run([files = files_]() -> absl::Status {
+    CUBIND_ASSIGN_OR_RETURN(const bool can_move, files.CanMoveFiles());
+    return can_move ? absl::OkStatus() : absl::UnimplementedError("it has no leases");
+  });
 }
 
 bool FolderLeaseBoard::IsLive(const Digest& job_key, const absl::StatusOr<std::string>& text) {

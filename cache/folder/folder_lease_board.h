@@ -10,19 +10,20 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
+#include "base/os/mount_guard.h"
 #include "cache/folder/folder_files.h"
-#include "cache/folder/mount_guard.h"
 #include "cache/lease_board.h"
 
 namespace cubind {
 
 // Leases as files, whose holders keep changing them. One has lapsed when this host has seen it
-// unchanged for a lifetime, so no two clocks are ever compared.
+// unchanged for a lifetime, so no two clocks are ever compared. A folder whose files cannot be
+// moved has none, since they could be neither renewed nor released.
 class FolderLeaseBoard : public LeaseBoard {
  public:
   // `guard` must outlive this.
-  FolderLeaseBoard(std::string folder, MountGuard& guard)
-      : files_(std::move(folder)), guard_(guard) {}
+  FolderLeaseBoard(FolderFiles files, MountGuard& guard)
+      : files_(std::move(files)), guard_(guard) {}
 
   absl::StatusOr<State> Look(const Digest& task_key, const Digest& job_key) override;
   absl::StatusOr<State> Take(const Digest& task_key, const Holder& holder) override;
@@ -38,6 +39,7 @@ class FolderLeaseBoard : public LeaseBoard {
     std::chrono::steady_clock::time_point since;
   };
 
+  absl::Status CheckUsable();
   // Notes that the job's lease was just read with that text.
   bool IsLive(const Digest& job_key, const absl::StatusOr<std::string>& text);
   absl::StatusOr<std::string> VersionOf(const Digest& task_key);

@@ -6,16 +6,22 @@
 #include <thread>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "base/status.h"
 
 namespace cubind {
 namespace {
 
+// No file has this letter.
+constexpr char kNoFile = '-';
 constexpr uint64_t kMaxValueSize = uint64_t{1} << 30;
 // The folder is swept each time that this part of its limit has been written.
 constexpr uint64_t kSweepsForOneTurnover = 32;
-// A write gets a millisecond more for this many bytes.
+// Closing a file may send all of it, so a write gets a millisecond more for this many bytes.
 constexpr uint64_t kSlowestBytesPerMs = 10'000;
+constexpr uint64_t kMostExtraMs = 2'000;
+// Long enough for the call that met a fault to end.
+constexpr absl::Duration kComplaintLifetime = absl::Seconds(1);
 
 // In whole blocks, as a quota counts.
 uint64_t RoomFor(uint64_t size) { return (size / 4096 + 1) * 4096; }
@@ -48,8 +54,8 @@ void Sweep(const FolderFiles& files, uint64_t size_limit) {
 
 }  // namespace
 
-FolderStore::FolderStore(std::string folder, uint64_t size_limit, MountGuard& guard)
-    : files_(std::move(folder)),
+FolderStore::FolderStore(FolderFiles files, uint64_t size_limit, MountGuard& guard)
+    : files_(std::move(files)),
       size_limit_(size_limit),
       guard_(guard),
       written_(RandomBelow(SweepInterval(size_limit))) {}
@@ -63,10 +69,20 @@ absl::StatusOr<std::string> FolderStore::Peek(Table table, const Digest& key) {
 }
 
 absl::StatusOr<std::string> FolderStore::Read(Table table, const Digest& key, bool touch) {
-  absl::StatusOr<std::string> value = guard_.Run([files = files_, table, key, touch] {
-    return files.Read({static_cast<char>(table), key}, kMaxValueSize, touch);
-  });
-  if (!value.ok() && !absl::IsNotFound(value.status())) ++failures_;
+  absl::StatusOr<std::string> value =
+      guard_.Run([files = files_, table, key, touch]() -> absl::StatusOr<std::string> {
+        const FolderFiles::Name name{static_cast<char>(table), key};
+        absl::StatusOr<std::string> data = files.Read(name, kMaxValueSize, touch);
+        // An entry vouches for its blobs, and a list is only a hint.
+        if (data.ok() && table == Table::kEntries) CUBIND_RETURN_IF_ERROR(files.CheckTrust(name));
+        return data;
+      });
+  const bool is_missing = absl::IsNotFound(value.status());
+  if (!value.ok() && !is_missing) ++failures_;
+  // A damaged file mends itself.
+  if (table == Table::kEntries && !is_missing && !absl::IsDataLoss(value.status())) {
+    Complain(value.status());
+  }
   return value;
 }
 
@@ -91,14 +107,35 @@ absl::Status FolderStore::Put(absl::Span<const Record> records) {
   }
   absl::Status status = guard_.Run(
       [files = files_, copies = std::move(copies)] {
+        // An entry that anyone could write is replaced, unless the fault lies in a folder.
+        if (!copies.empty()) {
+          CUBIND_RETURN_IF_ERROR(files.CheckTrust({kNoFile, copies.back().first.key}));
+        }
         for (const auto& [name, value] : copies) CUBIND_RETURN_IF_ERROR(files.Replace(name, value));
         return absl::OkStatus();
       },
-      MountGuard::kPatience + std::chrono::milliseconds(size / kSlowestBytesPerMs));
+      MountGuard::kPatience +
+          std::chrono::milliseconds(std::min(size / kSlowestBytesPerMs, kMostExtraMs)));
   if (!status.ok()) ++failures_;
+  // A team may well let only its CI write, or mount a folder in which nothing is overwritten.
+  const bool is_closed = absl::IsPermissionDenied(status) || absl::IsAlreadyExists(status);
+  if (!is_closed) Complain(status);
   // Also after a failure, since a folder that has overrun its limit may have filled its disk.
-  if (!absl::IsPermissionDenied(status) && health().ok()) EvictAfter(size);
+  if (!is_closed && !absl::IsFailedPrecondition(status) && health().ok()) EvictAfter(size);
   return status;
+}
+
+void FolderStore::Complain(absl::Status status) {
+  const absl::MutexLock lock(&mutex_);
+  complaint_ = std::move(status);
+  complaint_time_ = absl::Now();
+}
+
+absl::Status FolderStore::complaint() {
+  CUBIND_RETURN_IF_ERROR(health());
+  const absl::MutexLock lock(&mutex_);
+  const bool is_fresh = absl::AbsDuration(absl::Now() - complaint_time_) < kComplaintLifetime;
+  return is_fresh ? complaint_ : absl::OkStatus();
 }
 
 void FolderStore::EvictAfter(uint64_t written) {
@@ -107,7 +144,11 @@ void FolderStore::EvictAfter(uint64_t written) {
   if (before / interval == (before + written) / interval || ++*sweeps_ > 1) return;
   try {
     std::thread([files = files_, size_limit = size_limit_, sweeps = sweeps_] {
-      for (int asked = *sweeps; asked > 0; asked = (*sweeps -= asked)) Sweep(files, size_limit);
+      try {
+        for (int asked = *sweeps; asked > 0; asked = (*sweeps -= asked)) Sweep(files, size_limit);
+      } catch (const std::bad_alloc&) {
+        *sweeps = 0;
+      }
     }).detach();
   } catch (const std::system_error&) {
     *sweeps_ = 0;
@@ -120,8 +161,9 @@ absl::Status FolderStore::Check() {
       return absl::UnavailableError(listed.message());
     }
     const FolderFiles::Name trial{'t', Digest()};
+    CUBIND_RETURN_IF_ERROR(files.CheckTrust(trial));
     CUBIND_RETURN_IF_ERROR(files.Replace(trial, "trial"));
-    return files.Remove(trial);
+    return files.CanMoveFiles().value_or(true) ? files.Remove(trial) : absl::OkStatus();
   });
 }
 

@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
+#include "base/os/mount_guard.h"
 #include "cache/folder/folder_files.h"
-#include "cache/folder/mount_guard.h"
 #include "cache/store.h"
 
 namespace cubind {
@@ -17,13 +19,14 @@ namespace cubind {
 class FolderStore : public Store {
  public:
   // Touches no file yet. `guard` must outlive this.
-  FolderStore(std::string folder, uint64_t size_limit, MountGuard& guard);
+  FolderStore(FolderFiles files, uint64_t size_limit, MountGuard& guard);
 
   absl::StatusOr<std::string> Get(Table table, const Digest& key) override;
   absl::StatusOr<std::string> Peek(Table table, const Digest& key) override;
   void Touch(Table table, const Digest& key) override;
   absl::Status Put(absl::Span<const Record> records) override;
   absl::Status health() override { return guard_.health(); }
+  absl::Status complaint() override;
   uint64_t failures() const override { return failures_; }
 
   // Fails with PERMISSION_DENIED if the folder can be read but not written.
@@ -34,6 +37,7 @@ class FolderStore : public Store {
 
  private:
   absl::StatusOr<std::string> Read(Table table, const Digest& key, bool touch);
+  void Complain(absl::Status status);
   void EvictAfter(uint64_t written);
 
   const FolderFiles files_;
@@ -41,6 +45,9 @@ class FolderStore : public Store {
   MountGuard& guard_;
   std::atomic<uint64_t> failures_ = 0;
   std::atomic<uint64_t> written_;
+  absl::Mutex mutex_;
+  absl::Status complaint_ ABSL_GUARDED_BY(mutex_);
+  absl::Time complaint_time_ ABSL_GUARDED_BY(mutex_);
   // The sweeps that have been asked for, and that no thread has finished.
   const std::shared_ptr<std::atomic<int>> sweeps_ = std::make_shared<std::atomic<int>>(0);
 };

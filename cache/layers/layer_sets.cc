@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/time/clock.h"
 #include "base/log.h"
 #include "base/net/credential_files.h"
 #include "base/status.h"
@@ -11,6 +12,7 @@ namespace {
 
 constexpr size_t kMaxSets = 16;
 constexpr size_t kShortSecret = 16;
+constexpr absl::Duration kRetryPeriod = absl::Seconds(1);
 
 absl::StatusOr<std::string> SecretOf(const v1::Layers& setting) {
   const std::string& path = setting.shared_cache_secret_file();
@@ -33,30 +35,48 @@ absl::StatusOr<std::string> SecretOf(const v1::Layers& setting) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<LayerSet>> LayerSets::For(const v1::Layers& setting) {
+std::shared_ptr<LayerSet> LayerSets::For(const v1::Layers& setting) {
   const std::shared_ptr<Slot> slot = SlotFor(setting);
+  const std::string& path = setting.shared_cache_secret_file();
+  using Stamp = absl::StatusOr<std::optional<FileStamp>>;
+  const Stamp stamp = path.empty() ? Stamp(std::nullopt) : slot->secret_guard.RunAt(path, [path] {
+    return Stamp(FileStamp::OfPath(path));
+  });
+  std::shared_ptr<LayerSet> dropped;  // As in SlotFor.
   const absl::MutexLock lock(&slot->mutex);
-  if (slot->set) return slot->set;
-  CUBIND_ASSIGN_OR_RETURN(std::string secret, SecretOf(setting));
-  const Seal seal = Seal::Signature(std::move(secret));
-  CUBIND_ASSIGN_OR_RETURN(SharedTier shared,
-                          SharedTier::Open(setting, seal, damaged_in_shared_tiers_));
-  const std::vector<std::string> packs(setting.packs().begin(), setting.packs().end());
-  const bool is_own = shared.tier && setting.shared_cache().empty();
-  slot->set.reset(
-      new LayerSet{seal, PackShelf(packs, seal, damaged_in_packs_), std::move(shared), is_own});
+  // A secret whose mount hangs is taken to be as it was.
+  const bool is_current = slot->set && (!stamp.ok() || *stamp == slot->secret_stamp) &&
+                          (slot->set->fault.ok() || absl::Now() < slot->next_try);
+  if (is_current) return slot->set;
+  dropped = std::exchange(slot->set, Open(setting, slot->secret_guard));
+  slot->secret_stamp = stamp.value_or(std::nullopt);
+  slot->next_try = absl::Now() + kRetryPeriod;
   return slot->set;
+}
+
+std::shared_ptr<LayerSet> LayerSets::Open(const v1::Layers& setting, MountGuard& secret_guard) {
+  const std::string& path = setting.shared_cache_secret_file();
+  const auto read = [setting] { return SecretOf(setting); };
+  const absl::StatusOr<std::string> secret = path.empty() ? read() : secret_guard.RunAt(path, read);
+  const Seal seal = Seal::Signature(secret.value_or(""));
+  const absl::StatusOr<SharedTier> shared =
+      secret.ok() ? SharedTier::Open(setting, seal, damaged_in_shared_tiers_) : secret.status();
+  const std::vector<std::string> packs(setting.packs().begin(), setting.packs().end());
+  return std::make_shared<LayerSet>(LayerSet{
+      .seal = seal,
+      .packs =
+          PackShelf(packs, secret.ok() ? std::optional(seal) : std::nullopt, damaged_in_packs_),
+      .shared = shared.value_or(SharedTier()),
+      .is_shared_tier_own = shared.ok() && shared->tier && setting.shared_cache().empty(),
+      .fault = shared.status(),
+      .lacks_secret = !secret.ok()});
 }
 
 std::shared_ptr<LayerSets::Slot> LayerSets::SlotFor(const v1::Layers& setting) {
   const std::string bytes = setting.SerializeAsString();
-  const std::string& secret_file = setting.shared_cache_secret_file();
-  const auto stamp = secret_file.empty() ? std::nullopt : FileStamp::OfPath(secret_file);
   std::shared_ptr<Slot> dropped;  // Closing it waits for its threads, so not under the lock.
   const absl::MutexLock lock(&mutex_);
-  const auto known = std::ranges::find_if(slots_, [&](const std::shared_ptr<Slot>& slot) {
-    return slot->setting == bytes && slot->secret_stamp == stamp;
-  });
+  const auto known = std::ranges::find(slots_, bytes, &Slot::setting);
   if (known != slots_.end()) {
     slots_.splice(slots_.begin(), slots_, known);
     return slots_.front();
@@ -67,7 +87,6 @@ std::shared_ptr<LayerSets::Slot> LayerSets::SlotFor(const v1::Layers& setting) {
   }
   slots_.push_front(std::make_shared<Slot>());
   slots_.front()->setting = bytes;
-  slots_.front()->secret_stamp = stamp;
   return slots_.front();
 }
 

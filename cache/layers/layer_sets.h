@@ -10,6 +10,8 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "base/os/file.h"
+#include "base/os/mount_guard.h"
 #include "cache/layers/layers.h"
 
 namespace cubind {
@@ -17,8 +19,8 @@ namespace cubind {
 // Opens settings, and keeps the latest few open. It must outlive what it returns. Thread-safe.
 class LayerSets {
  public:
-  // Fails with INVALID_ARGUMENT for a wrong setting. It opens no pack and no folder.
-  absl::StatusOr<std::shared_ptr<LayerSet>> For(const v1::Layers& setting);
+  // It opens no pack and no folder. What is wrong with the setting is in the set's `fault`.
+  std::shared_ptr<LayerSet> For(const v1::Layers& setting);
 
   // Records that failed verification, in every set so far.
   uint64_t damaged_in_packs() const { return damaged_in_packs_; }
@@ -27,12 +29,16 @@ class LayerSets {
  private:
   struct Slot {
     std::string setting;
-    std::optional<FileStamp> secret_stamp;
+    MountGuard secret_guard{"the mount of --shared-cache-secret-file"};
     absl::Mutex mutex;
+    std::optional<FileStamp> secret_stamp ABSL_GUARDED_BY(mutex);
+    // When a set that has a fault is opened again, since a missing file may have come.
+    absl::Time next_try ABSL_GUARDED_BY(mutex);
     std::shared_ptr<LayerSet> set ABSL_GUARDED_BY(mutex);
   };
 
   std::shared_ptr<Slot> SlotFor(const v1::Layers& setting);
+  std::shared_ptr<LayerSet> Open(const v1::Layers& setting, MountGuard& secret_guard);
 
   std::atomic<uint64_t> damaged_in_packs_ = 0;
   std::atomic<uint64_t> damaged_in_shared_tiers_ = 0;

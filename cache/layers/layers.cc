@@ -27,11 +27,16 @@ std::optional<Blob> Layers::PeekBlob(absl::string_view digest) {
 }
 
 std::vector<std::string> Layers::Problems() const {
-  if (!has_looked_) return {};
-  std::vector<std::string> problems = lower_.problems;
+  std::vector<std::string> problems;
+  if (!set_->fault.ok()) {
+    problems.push_back(absl::StrCat("going on without ", set_->lacks_secret ? "packs and " : "",
+                                    "the shared cache: ", set_->fault.message()));
+  }
+  if (!has_looked_) return problems;
+  problems.insert(problems.end(), lower_.problems.begin(), lower_.problems.end());
   for (const std::shared_ptr<Tier>& tier : lower_.tiers) {
     const Tier::Traits& traits = tier->traits();
-    if (const absl::Status health = tier->store().health(); !health.ok()) {
+    if (const absl::Status health = tier->store().complaint(); !health.ok()) {
       problems.emplace_back(health.message());
     }
     // A shared tier mends itself.

@@ -3,6 +3,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "base/log.h"
+#include "base/os/cache_folder.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "cache/folder/folder_lease_board.h"
@@ -27,8 +29,10 @@ struct ValkeyParts {
 };
 
 struct FolderParts {
-  FolderParts(const std::string& folder, uint64_t size_limit)
-      : guard(folder), store(folder, size_limit, guard), board(folder, guard) {}
+  FolderParts(const FolderFiles& files, uint64_t size_limit)
+      : guard("the shared folder " + files.root(), LogWarning),
+        store(files, size_limit, guard),
+        board(files, guard) {}
 
   MountGuard guard;
   FolderStore store;
@@ -42,8 +46,8 @@ absl::StatusOr<std::string> FolderIn(absl::string_view url) {
     const std::string folder = PercentDecoded(url);
     if (absl::StartsWith(folder, "/") && !absl::StrContains(folder, '\0')) return folder;
   }
-  return absl::InvalidArgumentError(
-      absl::StrCat(kFlag, ": write a folder as file:///ABSOLUTE/PATH, with three slashes"));
+  return absl::InvalidArgumentError(absl::StrCat(
+      kFlag, ": write a folder as /ABSOLUTE/PATH, or as file:///ABSOLUTE/PATH with three slashes"));
 }
 
 }  // namespace
@@ -62,7 +66,9 @@ absl::StatusOr<SharedTier> SharedTier::Open(const v1::Layers& setting, const Sea
   std::string folder = setting.network_folder();
   if (url.empty() && folder.empty()) return SharedTier();
 
-  if (absl::StartsWith(url, "file:") || absl::StartsWith(url, "/")) {
+  if (const std::optional<std::string> path = PlainFolderIn(url)) {
+    folder = *path;
+  } else if (absl::StartsWith(url, "file:") || absl::StartsWith(url, "~")) {
     CUBIND_ASSIGN_OR_RETURN(folder, FolderIn(url));
   } else if (!url.empty()) {
     absl::StatusOr<ValkeyUrl> parsed = ValkeyUrl::Parse(url);
@@ -80,7 +86,8 @@ absl::StatusOr<SharedTier> SharedTier::Open(const v1::Layers& setting, const Sea
   if (!size.ok()) {
     return WithContext(size.status(), "--shared-cache-size (CUBIND_SHARED_CACHE_SIZE)");
   }
-  return assemble(std::make_shared<FolderParts>(folder, *size), folder);
+  const FolderFiles files(folder, {.is_private = url.empty(), .is_signed = seal.has_secret()});
+  return assemble(std::make_shared<FolderParts>(files, *size), folder);
 }
 
 }  // namespace cubind

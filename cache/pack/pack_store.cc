@@ -10,6 +10,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/os/cache_folder.h"
+#include "base/os/mount_guard.h"
 #include "base/status.h"
 
 namespace cubind {
@@ -18,6 +20,8 @@ namespace {
 // Far beyond what cubind writes. They bound the memory that a made-up index can ask for.
 constexpr uint64_t kMaxRowsInBucket = 4096;
 constexpr uint64_t kMaxValueSize = uint64_t{2} << 30;
+// Of one read, so that a slow mount is told from one that hangs.
+constexpr uint64_t kStep = uint64_t{1} << 20;
 
 }  // namespace
 
@@ -59,6 +63,9 @@ absl::StatusOr<std::unique_ptr<PackStore>> PackStore::Open(UniqueFd file, std::s
                   pack::BucketCount(footer.rows) * sizeof(pack::Bucket) + sizeof footer) {
     return store->Damage("it is cut short, or its end has changed");
   }
+  if (IsOnNetwork(PathOfDescriptor(store->file_.get())))
+    store->parked_ = ParkedFile::Of(store->file_);
+  if (store->parked_) store->file_ = UniqueFd();
   return store;
 }
 
@@ -115,9 +122,13 @@ absl::Status PackStore::ForEach(Table table, absl::FunctionRef<absl::Status(cons
 }
 
 absl::Status PackStore::Read(uint64_t offset, void* data, uint64_t size) const {
+  const UniqueFd borrowed = parked_ ? parked_->Borrow() : UniqueFd();
+  const int file = (parked_ ? borrowed : file_).get();
+  if (file < 0) return ErrnoStatus(absl::StatusCode::kUnavailable, "cannot read the pack " + name_);
   for (uint64_t done = 0; done < size;) {
-    const ssize_t count = pread(file_.get(), static_cast<char*>(data) + done, size - done,
+    const ssize_t count = pread(file, static_cast<char*>(data) + done, std::min(size - done, kStep),
                                 static_cast<off_t>(offset + done));
+    MountGuard::NoteProgress();
     if (count == 0) return Damage("it is cut short");
     if (count < 0 && errno != EINTR) {
       return ErrnoStatus(absl::StatusCode::kDataLoss, "cannot read the pack " + name_);

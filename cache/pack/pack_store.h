@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "base/os/file.h"
+#include "base/os/parked_file.h"
 #include "cache/pack/pack_format.h"
 #include "cache/store.h"
 #include "cache/use_counts.h"
@@ -44,7 +46,9 @@ class PackStore : public Store {
   absl::StatusOr<std::string> ValueOf(const pack::Row& row) const;
   absl::Status Damage(absl::string_view what) const;
 
-  const UniqueFd file_;
+  // Only one of the two is set.
+  UniqueFd file_;
+  std::optional<ParkedFile> parked_;
   const std::string name_;
   uint64_t size_ = 0;
   pack::Footer footer_;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "base/message.h"
 #include "base/status.h"
 #include "server/admin/catalogue.h"
@@ -134,12 +135,15 @@ void Exporter::AddToList(const Digest& key, const std::string& item) {
 absl::StatusOr<v1::ExportResponse> ExportPack(Service& service, Layers& layers,
                                               const v1::ExportRequest& request,
                                               PackWriter::Sink sink) {
+  if (layers.set().lacks_secret) return absl::InvalidArgumentError(layers.set().fault.message());
   CUBIND_ASSIGN_OR_RETURN(const Selection selection, Selection::Of(request.filter()));
   CUBIND_ASSIGN_OR_RETURN(const std::vector<Listed> all, selection.Candidates(layers));
   Exporter exporter(service, layers, request.with_sources(), std::move(sink));
   v1::ExportResponse counts;
+  absl::flat_hash_set<const Tier*> unread;
   for (const Listed& listed : all) {
     std::optional<StoredEntry> stored = StoredEntry::Read(*listed.tier, listed.use.key);
+    if (!stored) unread.insert(listed.tier);
     if (stored && !selection.Takes(*stored)) continue;
     const absl::Status added =
         stored ? exporter.Add(*std::move(stored), *listed.tier).status() : absl::NotFoundError("");
@@ -148,6 +152,11 @@ absl::StatusOr<v1::ExportResponse> ExportPack(Service& service, Layers& layers,
   }
   CUBIND_RETURN_IF_ERROR(exporter.Finish());
   counts.set_entries(exporter.entries());
+  for (const std::shared_ptr<Tier>& tier : layers.lower()) {
+    if (tier->traits().origin != v1::ORIGIN_PACK) continue;
+    if (tier->damaged_records() > 0 || unread.contains(tier.get())) continue;
+    if (tier->store().Check().ok()) counts.add_sound_packs(tier->traits().name);
+  }
   return counts;
 }
 

@@ -9,6 +9,7 @@
 #include <deque>
 
 #include "base/message.h"
+#include "base/os/writers.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -60,7 +61,8 @@ absl::StatusOr<UniqueFd> Spool(Service& service, v1::ImportRequest message,
 }
 
 absl::StatusOr<std::unique_ptr<PackStore>> Receive(
-    Service& service, const std::function<bool(v1::ImportRequest&)>& receive, std::string& name) {
+    Service& service, const Seal& seal, const std::function<bool(v1::ImportRequest&)>& receive,
+    std::string& name) {
   v1::ImportRequest first;
   if (!receive(first)) return absl::InvalidArgumentError("no pack was sent");
   name = Printable(first.name());
@@ -69,7 +71,9 @@ absl::StatusOr<std::unique_ptr<PackStore>> Receive(
   CUBIND_RETURN_IF_ERROR(CheckFits(name, first.size(), limit));
 
   UniqueFd file = service.config().on_demand ? OpenInPlace(first) : UniqueFd();
-  if (!file.valid()) {
+  if (file.valid() && !seal.has_secret()) {
+    CUBIND_RETURN_IF_ERROR(CheckWriters(first.path()));
+  } else if (!file.valid()) {
     CUBIND_ASSIGN_OR_RETURN(file, Spool(service, std::move(first), receive, name));
   }
   CUBIND_ASSIGN_OR_RETURN(std::unique_ptr<PackStore> pack, PackStore::Open(std::move(file), name));
@@ -175,8 +179,10 @@ absl::StatusOr<v1::ImportResponse> Copy(PackStore& pack, const std::string& name
 
 absl::StatusOr<v1::ImportResponse> ImportPack(
     Service& service, Layers& layers, const std::function<bool(v1::ImportRequest&)>& receive) {
+  if (layers.set().lacks_secret) return absl::InvalidArgumentError(layers.set().fault.message());
   std::string name;
-  const absl::StatusOr<std::unique_ptr<PackStore>> pack = Receive(service, receive, name);
+  const absl::StatusOr<std::unique_ptr<PackStore>> pack =
+      Receive(service, layers.set().seal, receive, name);
   absl::StatusOr<v1::ImportResponse> counts =
       pack.ok() ? Copy(**pack, name, layers, service.tiers().rejections()) : pack.status();
   const bool is_bad_pack =

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <future>
 #include <optional>
-#include <thread>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "base/cuda/handed_library.h"
@@ -125,8 +126,9 @@ absl::Status Warm(Service& service, const std::shared_ptr<Layers>& layers,
   std::atomic<size_t> next = 0;
   absl::Mutex mutex;
   size_t done = 0;
+  std::atomic<bool> has_failed = false;
   const auto work = [&] {
-    for (size_t i = next++; i < total && !is_cancelled(); i = next++) {
+    for (size_t i = next++; i < total && !is_cancelled() && !has_failed; i = next++) {
       const Arch* target = targets.empty() ? nullptr : &targets[i % each];
       v1::WarmProgress progress =
           WarmOne(service, layers, request, recipes[i / each], target, is_cancelled);
@@ -136,9 +138,16 @@ absl::Status Warm(Service& service, const std::shared_ptr<Layers>& layers,
       report(progress);
     }
   };
-  std::vector<std::jthread> threads;
-  for (uint32_t i = 0; i < service.config().workers; ++i) threads.emplace_back(work);
-  threads.clear();
+  const auto work_or_end_all = [&] {
+    absl::Cleanup end_all = [&] { has_failed = true; };
+    work();
+    std::move(end_all).Cancel();
+  };
+  // A future hands what its thread throws to the call's own, which makes a status of it.
+  std::vector<std::future<void>> threads(service.config().workers);
+  for (std::future<void>& thread : threads)
+    thread = std::async(std::launch::async, work_or_end_all);
+  for (std::future<void>& thread : threads) thread.get();
   return is_cancelled() ? absl::UnavailableError("warming was cut short") : absl::OkStatus();
 }
 

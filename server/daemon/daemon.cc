@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <thread>
 
 #include "base/log.h"
 #include "base/os/cache_folder.h"
 #include "base/os/hard_limits.h"
+#include "base/os/writers.h"
 #include "base/version.h"
 #include "server/daemon/machine.h"
 #include "server/daemon/open_tiers.h"
@@ -41,7 +43,14 @@ absl::StatusOr<std::string> ResolveCacheFolder(Config& config) {
         "the cache in ", named, " belongs to user ", *owner,
         ", who could not open what root adds; run as that user, or name another --cache-dir"));
   }
+  CUBIND_RETURN_IF_ERROR(CheckModesIn(named + "/db"));
   return RealPath(named).value_or(named);
+}
+
+// As by an upgrade. The kernel answers this without asking the file system.
+bool IsOwnProgramGone() {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored).string().ends_with(" (deleted)");
 }
 
 }  // namespace
@@ -88,6 +97,8 @@ void Daemon::Run() {
   while (!lifecycle_.AwaitStop(kTick)) {
     if (lifecycle_.IdleTime() >= config_.idle_timeout || !RestoreSockets())
       lifecycle_.RequestStop();
+    // The next client starts the version that it came with.
+    if (config_.on_demand && IsOwnProgramGone()) lifecycle_.RequestStop();
   }
   LogInfo("stopping");
   const absl::Time deadline = absl::Now() + config_.limits.job_timeout;

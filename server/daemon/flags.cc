@@ -177,10 +177,10 @@ void AddLayerFlags(FlagSet& flags, Config& config) {
                 "Also serve from this pack, folder of packs, or read-only cache folder; may be "
                 "repeated");
   Config::SharedCache& cache = config.shared_cache;
-  flags.Add(
-      "--shared-cache", "URL", cache.url, ParseText,
-      "Share results with other hosts through a folder, file:///PATH, or through Valkey or Redis: "
-      "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS");
+  flags.Add("--shared-cache", "URL", cache.url, ParseText,
+            "Share results with other hosts through a folder, PATH or file:///PATH, or through "
+            "Valkey or Redis: "
+            "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS");
   flags
       .Add("--shared-cache-size", "SIZE", cache.size, ParseText,
            "Evict the least recently used from a shared folder beyond this")
@@ -196,7 +196,10 @@ void AddLayerFlags(FlagSet& flags, Config& config) {
 }
 
 void AddLimitFlags(FlagSet& flags, Limits& limits) {
-  flags.Add("--job-timeout", "TIME", limits.job_timeout, ParseTimeSpan, "Time for one job")
+  flags
+      .Add(
+          "--job-timeout", "TIME", limits.job_timeout, ParseTimeSpan,
+          "Time for one job, and the longest wait for another client or host that makes its result")
       ->default_str(absl::StrCat(absl::ToInt64Seconds(limits.job_timeout), "s"));
   flags.AddSize("--job-memory", limits.job_memory, "Memory for one job");
   flags.AddSize("--max-file-size", limits.max_file_size, "Size of one source, header or fragment");

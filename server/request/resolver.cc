@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <random>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/status.h"
@@ -31,6 +32,11 @@ Scheduler::Work UnderLease(Leases& leases, Leases::Sighting sighting, bool may_d
   };
 }
 
+Digest KeyOfNoOtherFlight() {
+  std::random_device random;
+  return Hasher().Number(random()).Number(random()).Number(random()).Number(random()).Finish();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Answer>> Resolver::Resolve(absl::Span<const Job> jobs) {
@@ -38,8 +44,9 @@ absl::StatusOr<std::vector<Answer>> Resolver::Resolve(absl::Span<const Job> jobs
   std::list<Pending> waiting;
   for (size_t i = 0; i < jobs.size(); ++i) waiting.push_back({jobs[i], answers[i], jobs[i].key});
   const auto is_answered = [](const Pending& pending) { return pending.answer.outcome != nullptr; };
-  const auto has_ended = [](const Pending& pending) {
-    return pending.wait ? pending.wait->is_over() : pending.ticket && pending.ticket->outcome();
+  const auto has_ended = [this](const Pending& pending) {
+    if (pending.wait) return pending.wait->is_over();
+    return pending.ticket && (pending.ticket->outcome() || HasWaitedInVain(pending));
   };
   const auto has_ticket = [](const Pending& pending) { return pending.ticket != nullptr; };
   const auto is_own = [](const Pending& pending) {
@@ -69,6 +76,16 @@ absl::StatusOr<std::vector<Answer>> Resolver::Resolve(absl::Span<const Job> jobs
   }
 }
 
+absl::Duration Resolver::PatienceLeft(const Pending& pending) const {
+  return pending.start + caller_.limits().job_timeout - absl::Now();
+}
+
+// A worker is held to the limit, but nothing holds another client to it.
+bool Resolver::HasWaitedInVain(const Pending& pending) const {
+  return pending.job.tool->runs_on_client() && !pending.ticket->is_first() &&
+         PatienceLeft(pending) <= absl::ZeroDuration();
+}
+
 absl::Status Resolver::FindOrJoin(Pending& pending) {
   const Job& job = pending.job;
   const bool is_lookup = caller_.terms().is_lookup;
@@ -82,10 +99,11 @@ absl::Status Resolver::FindOrJoin(Pending& pending) {
     if (hit) pending.answer = *hit;
     if (hit || is_lookup) break;
 
-    const bool may_defer = pending.waits < kMaxWaits && pending.deferrals < kMaxDeferrals;
+    const bool may_defer = pending.waits < kMaxWaits && pending.deferrals < kMaxDeferrals &&
+                           PatienceLeft(pending) > absl::ZeroDuration();
     if (leases_ != nullptr && sighting.is_running_elsewhere && may_defer) {
       pending.wait = std::make_unique<Leases::Wait>(
-          *leases_, pending.flight_key, caller_.limits().job_timeout, [this] { caller_.Wake(); });
+          *leases_, pending.flight_key, PatienceLeft(pending), [this] { caller_.Wake(); });
       break;
     }
     Scheduler::Work work = [run = runner_, job, caller = caller_.shared_from_this()](
@@ -143,6 +161,10 @@ absl::Status Resolver::Collect(Pending& pending) {
   const bool is_own = pending.ticket->is_first();
   std::shared_ptr<const Outcome> outcome = pending.ticket->outcome();
   pending.ticket.reset();
+  if (!outcome) {
+    pending.flight_key = KeyOfNoOtherFlight();
+    return absl::OkStatus();
+  }
   if (std::holds_alternative<Outcome::Deferred>(outcome->ending)) {
     ++pending.deferrals;
     return absl::OkStatus();

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/clock.h"
 #include "absl/types/span.h"
 #include "server/request/cache_search.h"
 #include "server/run/scheduler.h"
@@ -40,8 +41,12 @@ class Resolver {
     std::unique_ptr<Leases::Wait> wait;
     int waits = 0;
     int deferrals = 0;
+    const absl::Time start = absl::Now();
   };
 
+  // In all, a job waits for other clients and replicas as long as it may take itself.
+  absl::Duration PatienceLeft(const Pending& pending) const;
+  bool HasWaitedInVain(const Pending& pending) const;
   absl::Status FindOrJoin(Pending& pending);
   void JoinOrRunOnClient(Pending& pending, const Scheduler::Claim& claim,
                          const Scheduler::Work& work);

@@ -1,8 +1,12 @@
 #include "server/request/service.h"
 
+#include <algorithm>
+#include <exception>
 #include <functional>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -45,7 +49,15 @@ Service::Service(Config config, std::unique_ptr<Tiers> tiers)
       runner_(config_, workers_, *tiers_, counters_),
       scheduler_(config_.workers, config_.limits.max_queue) {
   if (config_.no_compile_ahead) return;
-  ahead_.emplace(tiers_->local(), config_.workers, std::bind_front(&Service::Build, this));
+  const auto guess = [this](const v1::BuildRequest& request, Caller::Terms terms,
+                            Peer& peer) -> absl::StatusOr<v1::BuildResponse> {
+    try {
+      return Build(request, std::move(terms), peer);
+    } catch (const std::exception&) {
+      return absl::ResourceExhaustedError("");  // Of memory or threads. Nobody waits for it.
+    }
+  };
+  ahead_.emplace(tiers_->local(), config_.workers, guess);
 }
 
 absl::StatusOr<v1::BuildResponse> Service::Build(const v1::BuildRequest& request,
@@ -103,21 +115,56 @@ absl::StatusOr<v1::BuildResponse> Service::Serve(const v1::BuildRequest& request
   }
   for (int attempt = 1;; ++attempt) {
     CacheSearch search(*tiers_, *caller, request);
-    absl::StatusOr<v1::BuildResponse> response = Execute(request, *caller, search);
+    absl::StatusOr<Executed> done = ExecuteWithAnyLinker(request, *caller, search);
     unconfirmed = std::move(search.unconfirmed());
+    if (done.ok()) {
+      if (!caller->terms().is_background) Count(done->response, done->prepared);
+      return std::move(done->response);
+    }
     // ABORTED says that the toolchain changed or died under a job. The next plan has a new one.
-    if (!absl::IsAborted(response.status())) return response;
-    if (attempt == kMaxAttempts) return absl::InternalError(response.status().message());
+    if (!absl::IsAborted(done.status())) return done.status();
+    if (attempt == kMaxAttempts) return absl::InternalError(done.status().message());
   }
+}
+
+// A link that fails goes to the other linkers in turn. If none does better, the first one's errors
+// count. Else the cache keeps which were passed over, so that a look-up finds the result.
+absl::StatusOr<Service::Executed> Service::ExecuteWithAnyLinker(const v1::BuildRequest& request,
+                                                                Caller& caller,
+                                                                CacheSearch& search) {
+  absl::StatusOr<Executed> first = Execute(request, caller, search, {});
+  if (!request.has_link()) return first;
+  const auto key_of_hint = [&] {
+    return Hasher().Field("linkers passed over", request.link().SerializeAsString()).Finish();
+  };
+  std::vector<std::string> passed_over;
+  if (caller.terms().is_lookup && absl::IsNotFound(first.status())) {
+    const records::List hint = tiers_->local().GetList(key_of_hint());
+    if (hint.items().empty()) return first;
+    passed_over = absl::StrSplit(hint.items(0), ' ');
+    absl::StatusOr<Executed> found = Execute(request, caller, search, passed_over);
+    return found.ok() ? std::move(found) : std::move(first);
+  }
+  for (std::string id = first.ok() ? first->doubtful_toolchain : ""; !id.empty();) {
+    passed_over.push_back(id);
+    absl::StatusOr<Executed> next = Execute(request, caller, search, passed_over);
+    if (next.ok() && std::ranges::all_of(next->response.results(), &v1::Result::succeeded)) {
+      tiers_->local().AddToList(key_of_hint(), absl::StrJoin(passed_over, " "), 1);
+      return next;
+    }
+    id = next.ok() ? next->doubtful_toolchain : "";
+  }
+  return first;
 }
 
 // A request, from top to bottom. To resolve a job is to search for it, else to run it once and
 // store it.
-absl::StatusOr<v1::BuildResponse> Service::Execute(const v1::BuildRequest& request, Caller& caller,
-                                                   CacheSearch& search) {
+absl::StatusOr<Service::Executed> Service::Execute(const v1::BuildRequest& request, Caller& caller,
+                                                   CacheSearch& search,
+                                                   absl::Span<const std::string> passed_over) {
   Resolver resolver(search, scheduler_, caller.layers().leases(),
                     std::bind_front(&JobRunner::Run, &runner_), caller);
-  CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<Plan> plan, MakePlan(request, caller));
+  CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<Plan> plan, MakePlan(request, caller, passed_over));
   CUBIND_ASSIGN_OR_RETURN(const auto prepared, resolver.Resolve(plan->preparations()));
   CUBIND_ASSIGN_OR_RETURN(const absl::Span<const Job> jobs, plan->Jobs(prepared));
   CUBIND_ASSIGN_OR_RETURN(const auto answers, resolver.Resolve(jobs));
@@ -126,12 +173,12 @@ absl::StatusOr<v1::BuildResponse> Service::Execute(const v1::BuildRequest& reque
   caller.blobs().DropLarge();  // The response will be one more copy of what may be very large.
   caller.AwaitRoomFor(FreshBytes(answers));
   CUBIND_ASSIGN_OR_RETURN(v1::BuildResponse response, plan->Respond(answers));
-  if (!caller.terms().is_background) Count(response, prepared);
-  return response;
+  return Executed{std::move(response), prepared, plan->doubtful_toolchain()};
 }
 
 absl::StatusOr<std::unique_ptr<Plan>> Service::MakePlan(const v1::BuildRequest& request,
-                                                        Caller& caller) {
+                                                        Caller& caller,
+                                                        absl::Span<const std::string> passed_over) {
   const Tool* tool = Tool::For(request);
   if (tool == nullptr) {
     return absl::InvalidArgumentError(
@@ -144,7 +191,8 @@ absl::StatusOr<std::unique_ptr<Plan>> Service::MakePlan(const v1::BuildRequest& 
   const auto choose = [&](const v1::ToolchainChoice& choice, const ToolchainNeeds& needs) {
     return toolchains_.Choose(choice, needs, request.toolkits(), is_lookup);
   };
-  return tool->MakePlan(request, {config_.limits, config_.salt, is_lookup, accept, choose});
+  return tool->MakePlan(request,
+                        {config_.limits, config_.salt, is_lookup, accept, choose, passed_over});
 }
 
 void Service::Remember(const v1::BuildRequest& request, const Caller& caller,

@@ -42,11 +42,20 @@ class Service {
   const Scheduler& scheduler() const { return scheduler_; }
 
  private:
+  struct Executed {
+    v1::BuildResponse response;
+    std::vector<Answer> prepared;
+    std::string doubtful_toolchain;
+  };
+
   absl::StatusOr<v1::BuildResponse> Serve(const v1::BuildRequest& request, Caller::Terms terms,
                                           Peer& peer, std::vector<v1::Unconfirmed>& unconfirmed);
-  absl::StatusOr<v1::BuildResponse> Execute(const v1::BuildRequest& request, Caller& caller,
-                                            CacheSearch& search);
-  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const v1::BuildRequest& request, Caller& caller);
+  absl::StatusOr<Executed> ExecuteWithAnyLinker(const v1::BuildRequest& request, Caller& caller,
+                                                CacheSearch& search);
+  absl::StatusOr<Executed> Execute(const v1::BuildRequest& request, Caller& caller,
+                                   CacheSearch& search, absl::Span<const std::string> passed_over);
+  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const v1::BuildRequest& request, Caller& caller,
+                                                 absl::Span<const std::string> passed_over);
   void Remember(const v1::BuildRequest& request, const Caller& caller, absl::Span<const Job> jobs,
                 absl::Span<const Answer> answers);
   void Count(const v1::BuildResponse& response, absl::Span<const Answer> prepared);

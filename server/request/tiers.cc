@@ -18,13 +18,9 @@ constexpr uint64_t kCopyOverhead = 4096;
 absl::StatusOr<std::unique_ptr<Tiers>> Tiers::Open(std::unique_ptr<LocalStore> local,
                                                    const v1::Layers& own) {
   std::unique_ptr<Tiers> tiers(new Tiers(std::move(local)));
-  CUBIND_ASSIGN_OR_RETURN(tiers->own_set_, tiers->sets_.For(own));
+  tiers->own_set_ = tiers->sets_.For(own);
+  CUBIND_RETURN_IF_ERROR(tiers->own_set_->fault);
   return tiers;
-}
-
-absl::StatusOr<std::shared_ptr<Layers>> Tiers::LayersFor(const v1::Layers& setting) {
-  CUBIND_ASSIGN_OR_RETURN(std::shared_ptr<LayerSet> set, sets_.For(setting));
-  return std::make_shared<Layers>(local_, std::move(set));
 }
 
 uint64_t Tiers::DamagedRecords(v1::Origin origin) const {

@@ -27,7 +27,9 @@ class Tiers {
   LocalStore& local_store() { return *local_store_; }
   // Each gives the tiers of one call.
   std::shared_ptr<Layers> OwnLayers() { return std::make_shared<Layers>(local_, own_set_); }
-  absl::StatusOr<std::shared_ptr<Layers>> LayersFor(const v1::Layers& setting);
+  std::shared_ptr<Layers> LayersFor(const v1::Layers& setting) {
+    return std::make_shared<Layers>(local_, sets_.For(setting));
+  }
 
   // The records that failed verification in the tiers of that origin.
   uint64_t DamagedRecords(v1::Origin origin) const;

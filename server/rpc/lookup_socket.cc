@@ -101,12 +101,11 @@ void LookupSocket::Converse(int connection) {
     const Lifecycle::Activity activity(lifecycle_);
     v1::BuildRequest request;
     if (lifecycle_.is_stopping() || !request.ParseFromString(*frame)) return;
-    const absl::StatusOr<std::shared_ptr<Layers>> layers =
+    const std::shared_ptr<Layers> layers =
         hello->empty() ? service_.tiers().OwnLayers() : service_.tiers().LayersFor(*setting);
-    if (!layers.ok()) return;
-    SimpleHitsOnly peer(connection, **layers);
-    const absl::StatusOr<v1::LookupResponse> response = service_.Lookup(request, *layers, peer);
-    if (!response.ok() || !(*layers)->Problems().empty()) return;
+    SimpleHitsOnly peer(connection, *layers);
+    const absl::StatusOr<v1::LookupResponse> response = service_.Lookup(request, layers, peer);
+    if (!response.ok() || !layers->Problems().empty()) return;
     service_.counters().Add(v1::Stats::kRoundTripsFieldNumber);
     if (!SendFrame(connection, response->SerializeAsString(), kPatienceMs)) return;
   }

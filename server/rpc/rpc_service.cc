@@ -132,6 +132,11 @@ class StreamPeer : public UnaryPeer {
           return absl::InvalidArgumentError("more blobs came than were asked for");
         CUBIND_RETURN_IF_ERROR(admit(wanted[blobs.size()], is_midway ? 0 : chunk.blob_size()));
         if (!is_midway) size = chunk.blob_size();
+        // What was admitted is what the client declared.
+        if (const uint64_t received = data.size() + chunk.data().size(); received > size) {
+          CUBIND_RETURN_IF_ERROR(admit(wanted[blobs.size()], received));
+          return absl::InvalidArgumentError("a blob has more bytes than its `blob_size`");
+        }
         data.reserve(size);
         data += chunk.data();
         counters_.Add(v1::Stats::kUploadedBytesFieldNumber,

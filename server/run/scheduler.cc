@@ -2,9 +2,18 @@
 
 #include <algorithm>
 #include <cstring>
+#include <new>
 #include <system_error>
 
 namespace cubind {
+namespace {
+
+// Made beforehand, since they are needed when nothing can be made.
+std::shared_ptr<const Outcome> Shortage(const char* what) {
+  return std::make_shared<const Outcome>(Outcome::Of(absl::ResourceExhaustedError(what)));
+}
+
+}  // namespace
 
 Scheduler::Ticket::~Ticket() {
   Work dropped;  // Destroyed after the lock is released.
@@ -98,6 +107,8 @@ size_t Scheduler::EpochSlot(const Digest& key) {
 }
 
 void Scheduler::RunJobs() {
+  static const auto& no_memory = *new auto(Shortage("the daemon is out of memory"));
+  static const auto& no_thread = *new auto(Shortage("the daemon cannot start a thread"));
   while (true) {
     std::shared_ptr<Flight> flight;
     Work work;
@@ -114,7 +125,14 @@ void Scheduler::RunJobs() {
       }
       ++running_;
     }
-    auto outcome = std::make_shared<const Outcome>(work([&] { return flight->is_wanted.load(); }));
+    std::shared_ptr<const Outcome> outcome;
+    try {
+      outcome = std::make_shared<const Outcome>(work([&] { return flight->is_wanted.load(); }));
+    } catch (const std::bad_alloc&) {
+      outcome = no_memory;
+    } catch (const std::system_error&) {
+      outcome = no_thread;
+    }
     const absl::MutexLock lock(&mutex_);
     std::erase(running_guesses_, flight);
     if (flight->is_displaced) {

@@ -5,6 +5,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/cuda/options.h"
 #include "base/status.h"
+#include "base/version.h"
 #include "server/tool/known_fields.h"
 #include "server/tool/nvjitlink.h"
 #include "server/tool/source.h"
@@ -64,6 +65,28 @@ absl::Status AddCompiled(const Job& compile, const Outcome& outcome, Job& link,
   return absl::OkStatus();
 }
 
+struct Toolchains {
+  std::shared_ptr<const Toolchain> compiler;
+  std::shared_ptr<const Toolchain> linker;
+};
+
+// Sources stay with the first choice, which has the headers, as long as the linker can read what
+// that makes.
+absl::StatusOr<Toolchains> Choose(const v1::ToolchainChoice& choice, ToolchainNeeds needs,
+                                  const Planning& planning) {
+  CUBIND_ASSIGN_OR_RETURN(const auto first, planning.choose(choice, needs));
+  if (planning.passed_over.empty()) return Toolchains{first, first};
+  needs.passed_over = planning.passed_over;
+  ToolchainNeeds of_linker = needs;
+  of_linker.compiler = false;
+  CUBIND_ASSIGN_OR_RETURN(const auto linker, planning.choose(choice, of_linker));
+  const int made = CudaRelease::Parse(first->release()).version;
+  const int read = CudaRelease::Parse(linker->info.nvjitlink_release()).version;
+  if (read >= made && read / 1000 == made / 1000) return Toolchains{first, linker};
+  CUBIND_ASSIGN_OR_RETURN(const auto whole, planning.choose(choice, needs));
+  return Toolchains{whole, whole};
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Plan>> LinkPlan::Make(const v1::LinkRequest& request,
@@ -77,7 +100,8 @@ absl::StatusOr<std::unique_ptr<Plan>> LinkPlan::Make(const v1::LinkRequest& requ
       HasOption(options, Option::Kind::kLinkToPtx) ? v1::FORMAT_PTX : request.format();
   const ToolchainNeeds needs{targets, std::ranges::any_of(fragments, &v1::Fragment::has_source),
                              true, GivesPtx(format, targets)};
-  CUBIND_ASSIGN_OR_RETURN(const auto toolchain, planning.choose(request.toolchain(), needs));
+  CUBIND_ASSIGN_OR_RETURN(const Toolchains chosen, Choose(request.toolchain(), needs, planning));
+  const auto& [toolchain, linker] = chosen;
 
   records::Link link;
   link.set_lto(request.lto());
@@ -97,6 +121,7 @@ absl::StatusOr<std::unique_ptr<Plan>> LinkPlan::Make(const v1::LinkRequest& requ
 
   auto plan = std::make_unique<LinkPlan>();
   plan->salt_ = planning.salt;
+  if (std::ssize(sources) < fragments.size()) plan->linker_of_given_code_ = linker->info.id();
   const bool uses_lto =
       request.lto() == v1::LTO_UNSPECIFIED || HasOption(options, Option::Kind::kLto);
   for (const Arch& target : targets) {
@@ -105,9 +130,9 @@ absl::StatusOr<std::unique_ptr<Plan>> LinkPlan::Make(const v1::LinkRequest& requ
     link.set_to_ptx(GivesPtx(format, {target}));
     Job& job = plan->links_.emplace_back(
         Job{.tool = &NvJitLinkTool(),
-            .task = NewTask(toolchain->info.nvjitlink_identity(), toolchain->layout.nvjitlink,
-                            toolchain->info.nvjitlink_release(), target, words),
-            .toolchain = toolchain,
+            .task = NewTask(linker->info.nvjitlink_identity(), linker->layout.nvjitlink,
+                            linker->info.nvjitlink_release(), target, words),
+            .toolchain = linker,
             .format = link.to_ptx() ? v1::FORMAT_PTX : v1::FORMAT_CUBIN});
     *job.task.mutable_link() = link;
 
@@ -148,6 +173,12 @@ absl::StatusOr<absl::Span<const Job>> LinkPlan::Jobs(absl::Span<const Answer> pr
   return absl::MakeConstSpan(links_);
 }
 
+// A linker reads no code of a later release, nor LTO-IR of another major version. Much code does
+// not say what made it, so only the linker can tell.
+std::string LinkPlan::doubtful_toolchain() const {
+  return has_failed_link_ ? linker_of_given_code_ : "";
+}
+
 absl::StatusOr<v1::BuildResponse> LinkPlan::Respond(absl::Span<const Answer> answers) {
   for (size_t i = 0; i < links_.size(); ++i) {
     const Job& job = links_[i];
@@ -159,6 +190,7 @@ absl::StatusOr<v1::BuildResponse> LinkPlan::Respond(absl::Span<const Answer> ans
                                "; a damaged fragment can cause this"));
       return absl::Status(fault.code(), WithFragmentNames(job.task.link(), fault.message()));
     }
+    has_failed_link_ |= answers[i].outcome->built() == nullptr;
     results_[i]->set_log(WithFragmentNames(job.task.link(), verdict->entry.log()));
     CUBIND_RETURN_IF_ERROR(FillResult(job, answers[i], *results_[i]));
   }

@@ -22,6 +22,8 @@ struct Planning {
   // Takes a blob of the request, whether it came in full or by digest.
   std::function<absl::StatusOr<Digest>(const v1::Blob&, absl::string_view name)> accept;
   std::function<Candidate(const v1::ToolchainChoice&, const ToolchainNeeds&)> choose;
+  // What Plan::doubtful_toolchain gave in the request's earlier attempts.
+  absl::Span<const std::string> passed_over;
 };
 
 // A request that has been checked, and the jobs that it comes to. Each call is made once, in order.
@@ -35,6 +37,8 @@ class Plan {
   virtual absl::StatusOr<absl::Span<const Job>> Jobs(absl::Span<const Answer> prepared) = 0;
   // Given an answer to each of those. A fault becomes the status.
   virtual absl::StatusOr<v1::BuildResponse> Respond(absl::Span<const Answer> answers) = 0;
+  // After that: the id of its toolchain, if it failed and another might not.
+  virtual std::string doubtful_toolchain() const { return ""; }
 };
 
 }  // namespace cubind

@@ -28,6 +28,7 @@ std::string Objection(const Toolchain& toolchain, const v1::ToolchainChoice& cho
   if (!IsPinnedBy(toolchain, choice.pin())) {
     return absl::StrCat("is not the pinned '", choice.pin(), "'");
   }
+  if (std::ranges::count(needs.passed_over, info.id()) > 0) return "has failed at it";
   if (needs.compiler && info.nvrtc_identity().empty()) return "has no NVRTC";
   if (needs.linker && info.nvjitlink_identity().empty()) return "has no nvJitLink";
   if (!choice.library_identity().empty() &&

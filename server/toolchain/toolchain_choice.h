@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -16,6 +17,8 @@ struct ToolchainNeeds {
   bool linker = false;
   // Whether the client's driver would have to compile the output, as it must PTX.
   bool gives_ptx = false;
+  // The ids of those that have failed at it.
+  absl::Span<const std::string> passed_over;
 };
 
 // A toolchain, or why the one in some place does not work.

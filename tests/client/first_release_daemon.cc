@@ -1,7 +1,8 @@
 // first_release_daemon CACHE_FOLDER [--on-demand]
 //
 // Behaves as a daemon of the first release does at its worst: it holds the folder, sends no mark,
-// answers with wrong code, and is kept from stopping by a job that never ends.
+// answers with wrong code, and is kept from stopping by a job that never ends. With MARK set,
+// it sends that as its mark.
 
 #include <fcntl.h>
 #include <grpcpp/security/server_credentials.h>
@@ -11,16 +12,24 @@
 #include <iostream>
 
 #include "base/digest.h"
+#include "base/net/daemon_mark.h"
 #include "base/os/cache_folder.h"
+#include "base/os/environment.h"
 #include "base/os/file.h"
 #include "cubind/v1/cubind.grpc.pb.h"
 
 namespace cubind {
 namespace {
 
+void Mark(grpc::ServerContext& context) {
+  const std::string mark = Environment("MARK");
+  if (!mark.empty()) context.AddTrailingMetadata(kDaemonMarkName, mark);
+}
+
 class FirstRelease : public v1::Cubind::Service {
-  grpc::Status Lookup(grpc::ServerContext*, const v1::BuildRequest*,
+  grpc::Status Lookup(grpc::ServerContext* context, const v1::BuildRequest*,
                       v1::LookupResponse* found) override {
+    Mark(*context);
     v1::Result& result = *found->mutable_response()->add_results();
     result.set_succeeded(true);
     result.set_origin(v1::ORIGIN_CACHE);
@@ -28,7 +37,9 @@ class FirstRelease : public v1::Cubind::Service {
     result.mutable_output()->set_digest(Digest::Of("wrong code").bytes());
     return grpc::Status::OK;
   }
-  grpc::Status GetStats(grpc::ServerContext*, const v1::GetStatsRequest*, v1::Stats*) override {
+  grpc::Status GetStats(grpc::ServerContext* context, const v1::GetStatsRequest*,
+                        v1::Stats*) override {
+    Mark(*context);
     return grpc::Status::OK;
   }
   grpc::Status Stop(grpc::ServerContext*, const v1::StopRequest*, v1::StopResponse*) override {

@@ -12,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "base/net/socket_path.h"
 #include "base/os/cache_folder.h"
+#include "base/os/install_paths.h"
 #include "tests/support/builds.h"
 
 namespace cubind::test {
@@ -53,6 +54,35 @@ TEST_F(Succession, ADaemonOfTheFirstReleaseIsReplacedOnceAndItsAnswersAreDropped
   for (Process& client : clients) EXPECT_TRUE(client.Wait().out == cubin) << client.err();
   EXPECT_THAT(old.Wait().out, HasSubstr("told to stop"));
   EXPECT_THAT(Log(), Not(HasSubstr("stopping")));
+}
+
+TEST_F(Succession, ADaemonOfAnEarlierGenerationIsReplacedAndItsAnswersAreDropped) {
+  Process old(
+      {{CUBIND_FIRST_RELEASE_DAEMON, daemon_.cache_folder(), "--on-demand"}, {{"MARK", "2"}}});
+  ASSERT_TRUE(Eventually([&] { return IsListening(Socket()); }));
+  ExpectCompiles(kSaxpy);
+  EXPECT_THAT(old.Wait().out, HasSubstr("told to stop"));
+}
+
+TEST_F(Succession, AnOperatorsDaemonOfAnEarlierGenerationGoesOnServing) {
+  Process old({{CUBIND_FIRST_RELEASE_DAEMON, daemon_.cache_folder()}, {{"MARK", "2"}}});
+  ASSERT_TRUE(Eventually([&] { return IsListening(Socket()); }));
+  EXPECT_EQ(Execute(daemon_.Client({"stats"})).code, 0);
+  EXPECT_EQ(old.out(), "");
+}
+
+TEST_F(Succession, ADaemonWhoseProgramIsReplacedEnds) {
+  const TempFolder root;
+  fs::create_directories(root / "libexec/cubind");
+  for (const char* file : {"libexec/cubind/cubind-daemon", "libexec/cubind/cubind-worker"}) {
+    fs::copy(FindInstalledFile(file).value(), root / file);
+  }
+  const std::string program = root / "libexec/cubind/cubind-daemon";
+  Execute({{program, "serve", "--on-demand", "--cache-dir", daemon_.cache_folder()}});
+  ASSERT_TRUE(Eventually([&] { return IsListening(Socket()); }));
+  fs::rename(root.Write("next", "another version"), program);
+  EXPECT_TRUE(Eventually([&] { return !IsListening(Socket()); }));
+  ExpectCompiles(kSaxpy);
 }
 
 TEST_F(Succession, AnOperatorsDaemonOfTheFirstReleaseIsNeitherUsedNorStopped) {

@@ -121,6 +121,19 @@ TEST(Deposits, TheNextClientGoesOnWhenTheFirstLeaves) {
   EXPECT_THAT(Ask(daemon.settings(), Work("third")), Gives("second", v1::ORIGIN_CACHE));
 }
 
+TEST(Deposits, AWaiterGoesOnByItselfAfterTheTimeForOneJob) {
+  const TempFolder folder;
+  const Words flags = {"--job-timeout", "2s", "--shared-cache", folder.path()};
+  const TestDaemon daemon(flags);
+  const TestDaemon replica(flags);
+  Holder first(daemon.settings(), Work("first"));
+  auto here = std::async(std::launch::async, Ask, daemon.settings(), Work("second", "2"));
+  EXPECT_THAT(Ask(replica.settings(), Work("third", "3")), IsMadeHere());
+  EXPECT_THAT(here.get(), IsMadeHere());
+  first.End(absl::CancelledError(""));
+  EXPECT_THAT(Ask(daemon.settings(), Work("unused", "2")), Gives("second", v1::ORIGIN_CACHE));
+}
+
 TEST(Deposits, FailedWorkIsNotStored) {
   const TestDaemon daemon;
   Holder(daemon.settings(), Work("first")).End(absl::InternalError(""));

@@ -219,7 +219,7 @@ TEST(SharedFolder, EachRunOfAnOwnDaemonHasItsOwnSetting) {
   EXPECT_THAT(Compile(OwnDaemon(), 2, second).out, HasSubstr("\"shared_cache\""));
 
   const Finished wrong = Compile(one, 1, {{"CUBIND_SHARED_CACHE", "file://relative"}});
-  EXPECT_EQ(wrong.code, 2);
+  EXPECT_THAT(wrong.out, HasSubstr("\"cache\""));
   EXPECT_THAT(wrong.err, HasSubstr("file:///ABSOLUTE/PATH"));
 }
 

@@ -65,7 +65,7 @@ TEST(OldDeposits, AreKeptButNotServedInACacheFolder) {
 TEST(OldDeposits, AreKeptButNotServedInASharedFolder) {
   const TempFolder folder;
   MountGuard guard(folder.path());
-  FolderStore store(folder.path(), 1 << 30, guard);
+  FolderStore store({folder.path(), {}}, 1 << 30, guard);
   Tier tier(store, Seal::Signature(""), {});
   const std::string key = StoreOld(tier);
   ExpectKeptButNotServed(TestDaemon({"--shared-cache", "file://" + folder.path()}), key);

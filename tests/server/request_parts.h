@@ -45,7 +45,7 @@ class MapClient : public Peer {
 class RequestParts : public ::testing::Test {
  protected:
   std::shared_ptr<Caller> NewCaller(Peer& peer, Caller::Terms terms = {}) {
-    terms.layers = tiers_->LayersFor(setting_).value();
+    terms.layers = tiers_->LayersFor(setting_);
     return std::make_shared<Caller>(std::move(terms), peer, tiers_->local(), digests_, limits_);
   }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "base/cuda/library_identity.h"
 #include "base/net/metadata_names.h"
+#include "base/os/cache_folder.h"
 #include "base/status.h"
 #include "client/notices.h"
 
@@ -134,6 +135,8 @@ void WatchedService::NoteAnswer(const absl::Status& status) {
   if (absl::IsUnauthenticated(status) || absl::StartsWith(status.message(), kNoToolchainFits)) {
     Tell(absl::StrCat("compiling without the server: ", status.message()));
   }
+  if (IsFaultOfSetting(status))
+    Tell(absl::StrCat("going on without the cache: ", status.message()));
 }
 
 std::shared_ptr<WatchedService::Outcome> WatchedService::Start(
@@ -156,7 +159,10 @@ void WatchedService::CheckPulse(absl::Time waiting_since) {
   } else if (!std::exchange(is_checking_pulse_, true)) {
     std::thread([this] {
       Connection& in_use = connection_.uses_own_daemon() ? own_daemon_ : connection_;
-      const bool answered = !IsOutage(in_use.GetStats().status());
+      // A daemon whose database hangs still gives its counters.
+      const bool is_lost = connection_.uses_own_daemon() &&
+                           CacheFolders::OfThisUser().value_or(CacheFolders()).is_own_hung;
+      const bool answered = !is_lost && !IsOutage(in_use.GetStats().status());
       const absl::MutexLock lock(&mutex_);
       is_checking_pulse_ = false;
       if (answered) last_sign_of_life_ = absl::Now();

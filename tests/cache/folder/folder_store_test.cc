@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <gmock/gmock.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 
 #include <atomic>
@@ -24,7 +25,9 @@ Digest KeyOf(int number) { return Digest::Of(absl::StrCat(number)); }
 
 struct FolderHost {
   explicit FolderHost(const std::string& folder, uint64_t limit = 1 << 30)
-      : guard(folder), store(folder, limit, guard), board(folder, guard) {}
+      : guard(folder),
+        store({folder, {.is_signed = true}}, limit, guard),
+        board({folder, {.is_signed = true}}, guard) {}
 
   MountGuard guard;
   FolderStore store;
@@ -105,6 +108,28 @@ TEST(FolderStore, ReadsNeitherALinkNorAPipe) {
   EXPECT_TRUE(absl::IsDataLoss(host.store.Get(Table::kBlobs, KeyOf(0)).status()));
   ASSERT_TRUE(host.store.Put({{Table::kBlobs, KeyOf(0), "mended"}}).ok());
   EXPECT_EQ(host.store.Get(Table::kBlobs, KeyOf(0)).value(), "mended");
+}
+
+// That is what makes NFS forget that a name in it was missing.
+TEST(FolderStore, OpensTheFolderAboveAShardThatIsMissing) {
+  const TempFolder folder;
+  const UniqueFd events(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  ASSERT_GE(inotify_add_watch(events.get(), folder.path().c_str(), IN_OPEN), 0);
+  EXPECT_TRUE(
+      absl::IsNotFound(FolderHost(folder.path()).store.Get(Table::kBlobs, KeyOf(0)).status()));
+  char event[1024];
+  EXPECT_GT(read(events.get(), event, sizeof event), 0);
+}
+
+TEST(MountGuard, WaitsForACallThatMakesProgress) {
+  const auto slow = [] {
+    for (int step = 0; step < 60; ++step) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      MountGuard::NoteProgress();
+    }
+    return absl::OkStatus();
+  };
+  EXPECT_EQ(MountGuard("/mnt").Run(slow, std::chrono::milliseconds(200)), absl::OkStatus());
 }
 
 TEST(MountGuard, FailsAtOnceWhileACallIsLateAndThenRecovers) {

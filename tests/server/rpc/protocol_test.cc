@@ -96,6 +96,22 @@ TEST_F(Protocol, BytesAreCheckedAgainstTheirDigest) {
   EXPECT_EQ(Compile(request), grpc::NOT_FOUND);
 }
 
+TEST_F(Protocol, ABlobMayNotHaveMoreBytesThanItDeclares) {
+  v1::BuildClientMessage message;
+  v1::CompileRequest& request = *message.mutable_start()->mutable_compile() = CompileOf("");
+  request.mutable_source()->mutable_text()->set_digest(Digest::Of(kSaxpy).bytes());
+  grpc::ClientContext context;
+  const auto stream = stub_.Build(&context);
+  v1::BuildServerMessage question;
+  ASSERT_TRUE(stream->Write(message) && stream->Read(&question) && question.has_blobs());
+  v1::BlobChunk& chunk = *message.mutable_blobs()->add_chunks();
+  chunk.set_data(kSaxpy);
+  chunk.set_blob_size(1);
+  stream->Write(message);
+  EXPECT_FALSE(stream->Read(&question));
+  EXPECT_THAT(stream->Finish().error_message(), HasSubstr("blob_size"));
+}
+
 TEST_F(Protocol, MalformedRequestsAreRefused) {
   EXPECT_EQ(Compile({}), grpc::INVALID_ARGUMENT);
   v1::CompileRequest request = CompileOf(kSaxpy);

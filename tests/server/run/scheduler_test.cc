@@ -64,6 +64,18 @@ TEST_F(SchedulerTest, AJobRunsOnceAndOutlivesItsFirstCaller) {
   EXPECT_THAT(AwaitStarts(1), ElementsAre("job"));
 }
 
+TEST_F(SchedulerTest, AJobThatRunsOutOfMemoryFailsAlone) {
+  Scheduler scheduler(1, 8);
+  const Digest key = Digest::Of("large");
+  const auto work = [](const auto&) -> Outcome { throw std::bad_alloc(); };
+  const Ticket large = scheduler.Join({key, key, scheduler.Epoch(key)}, As({"a"}), work).value();
+  may_end_ = true;
+  const Ticket next = Join(scheduler, As({"a"}), "next").value();
+  ASSERT_TRUE(Eventually([&] { return next->outcome() != nullptr; }));
+  EXPECT_TRUE(absl::IsResourceExhausted(large->outcome()->status()));
+  EXPECT_NE(next->outcome()->built(), nullptr);
+}
+
 TEST_F(SchedulerTest, AClaimFromBeforeTheJobEndedHasToSearchAgain) {
   Scheduler scheduler(1, 8);
   const Digest key = Digest::Of("job");

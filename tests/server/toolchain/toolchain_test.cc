@@ -122,6 +122,29 @@ TEST(Toolchains, ARequestGetsTheNewestThatItsDriverLoadsOrItsPin) {
   EXPECT_TRUE(Build(client, link).succeeded());
 }
 
+TEST(Toolchains, ALinkGoesToALinkerThatReadsItsLtoIr) {
+  if (Cuda12Toolkit().empty()) GTEST_SKIP() << "CUBIND_TEST_CUDA12 names no second toolkit";
+  // The newer one has no headers, and so is the second choice.
+  const TempFolder bare;
+  InstallNvrtc(bare / "lib", fs::copy_options::create_symlinks);
+  const fs::path linker = FindToolchains(Toolkit())->at(0).nvjitlink;
+  fs::create_symlink(fs::canonical(linker), bare / "lib" / linker.filename());
+  const TestDaemon daemon({"--toolchain", Cuda12Toolkit(), "--toolchain", bare.path()});
+  Connection client(daemon.settings());
+  BuildSpec compile = For(Text("__device__ int f() { return 7; }"), "sm_90", v1::FORMAT_LTOIR);
+  compile.toolchain.set_pin(bare.path());
+  const Blob code(Build(client, compile).output().data());
+  const SourceSpec caller = Text("extern __device__ int f();\n" + Storing("f()"));
+  BuildSpec link = For(LinkSpec{.fragments = {{"", caller}, {"f", code}}});
+
+  const v1::Result result = Build(client, link);
+  const uint64_t links = daemon.stats().links();
+  EXPECT_EQ(Build(client, link).origin(), v1::ORIGIN_CACHE);
+  EXPECT_EQ(daemon.stats().links(), links);
+  link.toolchain.set_pin(bare.path());
+  EXPECT_THAT(result, HasCode(Build(client, link).output().data()));
+}
+
 TEST(Toolchains, AServerLoadsNoLibraryThatAClientNames) {
   const TestDaemon daemon;
   const TempFolder root;
