@@ -15,6 +15,9 @@ inline constexpr uint32_t kKeyVersion = 2;
 // The same for deposits. Clients made those of version 1 from a model of the tool, which missed
 // some of its inputs.
 inline constexpr uint32_t kDepositKeyVersion = 2;
+// Of a compile to LTO-IR that has virtual folders. Before this version the compiler saw those
+// names, and LTO-IR cannot be searched for them.
+inline constexpr uint32_t kOpaqueKeyVersion = 3;
 
 // Hashes what the keys of all tools have. The task's tool adds the rest.
 Hasher StartTaskKey(const records::Task& task, absl::string_view salt);

@@ -1,13 +1,14 @@
 #include "client/build_call.h"
 
 #include <algorithm>
-#include <ctime>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/manifest/virtual_path.h"
 #include "base/os/file.h"
+#include "base/plain/utc_offset.h"
 #include "base/status.h"
+#include "base/text.h"
 
 namespace cubind {
 namespace {
@@ -20,12 +21,12 @@ absl::Status CheckOutput(const v1::Output& output) {
   return absl::DataLossError("the code that the server sent does not match its digest");
 }
 
-// From the C library, as NVRTC has it.
-int32_t UtcOffset() {
-  tzset();
-  const time_t now = time(nullptr);
-  tm local{};
-  return localtime_r(&now, &local) == nullptr ? 0 : static_cast<int32_t>(local.tm_gmtoff);
+// As it does from a server that knows nothing of real names. PTX spells "/@" as numbers.
+bool ShowsVirtualFolder(const v1::Result& result) {
+  const v1::Output& code = result.output();
+  return Mentions(code.data(), "/@/@/@/@/@/@/@/@") ||
+         (code.format() == v1::FORMAT_PTX &&
+          Mentions(code.data(), "47, 64, 47, 64, 47, 64, 47, 64"));
 }
 
 }  // namespace
@@ -39,6 +40,7 @@ BuildCall::BuildCall(const BuildSpec& spec, const Settings& settings, bool is_tr
       lists_(lists),
       disk_(files, spec) {
   if (settings.keep_paths) naming = MappedSource::Naming::kReal;
+  request_.set_accepts_paths(settings.accepts_paths());
   const auto fill = [&](auto& message) {
     for (const Arch& target : spec.targets) message.add_targets(target.Name());
     message.set_format(spec.format);
@@ -74,44 +76,60 @@ BuildCall::BuildCall(const BuildSpec& spec, const Settings& settings, bool is_tr
 
 v1::Source BuildCall::AddSource(uint32_t position, const SourceSpec& source,
                                 MappedSource::Naming naming) {
-  const MappedSource usual(source, spec_.working_directory, naming);
-  // Under virtual names, two such units would get one seed, and their anonymous kernels one name.
-  const bool has_twin = std::ranges::any_of(sources_, [&](const auto& earlier) {
-    const MappedSource& other = earlier.second.source();
-    return other.spec().text.digest() == source.text.digest() &&
-           other.message().SerializeAsString() == usual.message().SerializeAsString() &&
-           (other.spec().name != source.name || other.spec().options != source.options);
-  });
   return sources_
-      .try_emplace(position,
-                   has_twin
-                       ? MappedSource(source, spec_.working_directory, MappedSource::Naming::kReal)
-                       : usual,
-                   disk_, is_trusted_, settings_.allow_paths)
+      .try_emplace(position, MappedSource(source, spec_.working_directory, naming), disk_,
+                   is_trusted_, settings_.allow_paths, settings_.accepts_paths())
       .first->second.Message();
 }
 
 absl::StatusOr<std::vector<v1::Result>> BuildCall::Run(Transport& transport,
                                                        const Toolkits& toolkits,
                                                        const std::string& run) {
+  CUBIND_ASSIGN_OR_RETURN(std::optional<v1::BuildResponse> hit, Find(transport, toolkits, run));
+  if (hit) return Finish(*std::move(hit), transport, toolkits, run);
+  if (std::ranges::any_of(sources_,
+                          [](const auto& each) { return each.second.source().DiffersAsTyped(); })) {
+    BuildCall typed(spec_, settings_, is_trusted_, files_, lists_, MappedSource::Naming::kAsTyped);
+    CUBIND_ASSIGN_OR_RETURN(hit, typed.Find(transport, toolkits, run));
+    if (hit) return typed.Finish(*std::move(hit), transport, toolkits, run);
+  }
+  absl::StatusOr<v1::BuildResponse> built = Build(transport);
+  CUBIND_RETURN_IF_ERROR(CheckPaths());
+  if (!built.ok()) return Explain(built.status());
+  return Finish(*std::move(built), transport, toolkits, run);
+}
+
+absl::StatusOr<std::optional<v1::BuildResponse>> BuildCall::Find(Transport& transport,
+                                                                 const Toolkits& toolkits,
+                                                                 const std::string& run) {
   request_.set_run(run);
   *request_.mutable_toolkits() = toolkits;
-  absl::StatusOr<v1::BuildResponse> response = Ask(transport);
+  absl::StatusOr<v1::LookupResponse> found = LookupAndConfirm(transport);
   CUBIND_RETURN_IF_ERROR(CheckPaths());
-  if (!response.ok()) return Explain(response.status());
-  const bool needs_real_paths = std::ranges::any_of(
-      sources_, [](const auto& source) { return source.second.HidesNamesakes(); });
-  if (needs_real_paths || ShowsRelativeFolder(*response)) {
-    using enum MappedSource::Naming;
-    return BuildCall(spec_, settings_, is_trusted_, files_, lists_,
-                     needs_real_paths ? kReal : kRelativeAsTyped)
-        .Run(transport, toolkits, request_.run());
+  if (!found.ok()) return Explain(found.status());
+  if (!found->has_response()) return std::nullopt;
+  if (std::ranges::none_of(sources_,
+                           [](const auto& each) { return each.second.HasLookedAtFiles(); })) {
+    for (v1::Result& result : *found->mutable_response()->mutable_results()) {
+      result.set_may_change(false);
+    }
   }
-  if (static_cast<size_t>(response->results_size()) != spec_.targets.size()) {
+  return std::move(*found->mutable_response());
+}
+
+absl::StatusOr<std::vector<v1::Result>> BuildCall::Finish(v1::BuildResponse response,
+                                                          Transport& transport,
+                                                          const Toolkits& toolkits,
+                                                          const std::string& run) {
+  if (NeedsRealPaths(response)) {
+    return BuildCall(spec_, settings_, is_trusted_, files_, lists_, MappedSource::Naming::kReal)
+        .Run(transport, toolkits, run);
+  }
+  if (static_cast<size_t>(response.results_size()) != spec_.targets.size()) {
     return absl::InternalError("the server did not answer for every target");
   }
   std::vector<v1::Result> results;
-  for (v1::Result& result : *response->mutable_results()) {
+  for (v1::Result& result : *response.mutable_results()) {
     CUBIND_RETURN_IF_ERROR(CheckAndTranslate(result));
     if (HasOnlyFixedHeaders()) result.set_may_change(false);
     results.push_back(std::move(result));
@@ -129,7 +147,7 @@ bool BuildCall::HasOnlyFixedHeaders() const {
   return true;
 }
 
-absl::StatusOr<v1::BuildResponse> BuildCall::Ask(Transport& transport) {
+absl::StatusOr<v1::LookupResponse> BuildCall::LookupAndConfirm(Transport& transport) {
   const Digest name = Digest::Of(request_.SerializeAsString());
   const std::optional<Digest> family = FamilyName();
   std::vector<ListMemory::List> lists = lists_.Find(name);
@@ -144,15 +162,18 @@ absl::StatusOr<v1::BuildResponse> BuildCall::Ask(Transport& transport) {
     if (family) lists_.Replace(*family, std::move(lists));
     CUBIND_ASSIGN_OR_RETURN(found, Lookup(transport));
   }
-  if (found.has_response()) return std::move(*found.mutable_response());
+  if (!found.has_response()) lists_.Forget(name);
+  return found;
+}
 
-  lists_.Forget(name);
+absl::StatusOr<v1::BuildResponse> BuildCall::Build(Transport& transport) {
   for (auto& [position, files] : sources_) {
     v1::Observations& offer = *request_.add_offers() = files.Offer();
     offer.set_source(position);
   }
   CUBIND_RETURN_IF_ERROR(CheckPaths());
-  request_.set_utc_offset_seconds(UtcOffset());
+  request_.set_utc_offset_seconds(spec_.utc_offset_seconds ? *spec_.utc_offset_seconds
+                                                           : UtcOffset());
   return transport.Build(std::move(request_), *this);
 }
 
@@ -190,11 +211,11 @@ absl::Status BuildCall::Explain(const absl::Status& failure) const {
                               : WithShortVirtualFolders(failure.message())};
 }
 
-bool BuildCall::ShowsRelativeFolder(const v1::BuildResponse& response) const {
-  return std::ranges::any_of(response.results(), [&](const v1::Result& result) {
-    return std::ranges::any_of(sources_, [&](const auto& source) {
-      return source.second.source().ShowsRelativeFolder(result.output());
-    });
+bool BuildCall::NeedsRealPaths(const v1::BuildResponse& response) const {
+  return std::ranges::any_of(sources_, [&](const auto& source) {
+    return source.second.source().naming() != MappedSource::Naming::kReal &&
+           (source.second.HidesNamesakes() ||
+            std::ranges::any_of(response.results(), ShowsVirtualFolder));
   });
 }
 

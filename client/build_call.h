@@ -27,12 +27,19 @@ class BuildCall : private Responder {
 
  private:
   v1::Source AddSource(uint32_t position, const SourceSpec& source, MappedSource::Naming naming);
-  absl::StatusOr<v1::BuildResponse> Ask(Transport& transport);
+  // Returns nothing for a miss.
+  absl::StatusOr<std::optional<v1::BuildResponse>> Find(Transport& transport,
+                                                        const Toolkits& toolkits,
+                                                        const std::string& run);
+  absl::StatusOr<v1::BuildResponse> Build(Transport& transport);
+  absl::StatusOr<std::vector<v1::Result>> Finish(v1::BuildResponse response, Transport& transport,
+                                                 const Toolkits& toolkits, const std::string& run);
+  absl::StatusOr<v1::LookupResponse> LookupAndConfirm(Transport& transport);
   std::optional<Digest> FamilyName();
   absl::StatusOr<v1::LookupResponse> Lookup(Transport& transport);
   absl::Status CheckPaths() const;
   absl::Status Explain(const absl::Status& failure) const;
-  bool ShowsRelativeFolder(const v1::BuildResponse& response) const;
+  bool NeedsRealPaths(const v1::BuildResponse& response) const;
   void Confirm(const ListMemory::List& list);
   absl::Status CheckAndTranslate(v1::Result& result) const;
   bool HasOnlyFixedHeaders() const;

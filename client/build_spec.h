@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -57,6 +58,8 @@ struct BuildSpec {
   std::vector<std::string> fixed_folders;
   // The paths are another process's. One that leads through /proc/self fails with UNIMPLEMENTED.
   bool is_proxy = false;
+  // The time zone of __DATE__ and __TIME__, if it is not this process's.
+  std::optional<int32_t> utc_offset_seconds;
 };
 
 }  // namespace cubind

@@ -14,7 +14,7 @@ bool Fields(Is<Item> auto& item, auto& coder) { return coder(item.name, item.dat
 bool Fields(Is<Request> auto& request, auto& coder) {
   return coder(request.kind, request.library, request.file_system, request.working_directory,
                request.name, request.text, request.options, request.name_expressions, request.items,
-               request.receipts);
+               request.receipts, request.utc_offset_seconds);
 }
 
 bool Fields(Is<Reply> auto& reply, auto& coder) {

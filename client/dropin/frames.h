@@ -53,6 +53,7 @@ struct Request {
   std::vector<Item> items;
   // With kCompare: those of the results that are to blame for a difference.
   std::vector<std::string> receipts;
+  uint32_t utc_offset_seconds = 0;  // The bits of an int32_t.
 
   bool operator==(const Request&) const = default;
 };

@@ -2,17 +2,16 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/cuda/options.h"
+#include "base/manifest/held_names.h"
 #include "base/manifest/virtual_path.h"
 #include "base/os/file.h"
+#include "base/os/random_names.h"
 #include "base/plain/memory_folders.h"
-#include "base/text.h"
 
 namespace cubind {
 namespace {
@@ -32,32 +31,19 @@ std::string WithoutDigest(absl::string_view file_name) {
   return absl::StrCat(std::string(length, '0'), file_name.substr(length));
 }
 
-// This only saves compiling twice: ShowsRelativeFolder finds what it misses.
-bool ShowsOwnName(absl::string_view text) {
-  for (size_t at = text.find("assert("); at != text.npos; at = text.find("assert(", at + 1)) {
-    if (at == 0 || (text[at - 1] != '_' && !absl::ascii_isalnum(text[at - 1]))) return true;
-  }
-  return Mentions(text, "__FILE__");
-}
-
 }  // namespace
 
 MappedSource::MappedSource(const SourceSpec& spec, std::string working_directory, Naming naming)
     : spec_(spec), working_directory_(std::move(working_directory)), naming_(naming) {
   const std::vector<Option> options = ParseOptions(spec.options);
+  has_line_tables_ = HasOption(options, Option::Kind::kDebug);
+  if (naming_ == Naming::kAsTyped && has_line_tables_) naming_ = Naming::kReal;
+  name_without_draws_ = NameWithoutDraws();
+  const std::string file_name(FileNameOf(name_without_draws_));
   // A mere label, such as "saxpy.cu", is the same everywhere as it stands.
-  const bool is_label = !spec.is_file && FolderOf(spec.name).empty();
-  if (HasOption(options, Option::Kind::kDebug)) {
-    naming_ = Naming::kReal;
-  } else if (naming_ == Naming::kVirtual && !is_label && !IsAbsolute(spec.name) &&
-             ShowsOwnName(spec.text.data())) {
-    naming_ = Naming::kRelativeAsTyped;
-  }
-  message_.set_name(is_label ? spec.name : MapFile("source", spec.name));
-  if (absl::StartsWith(message_.name(), kVirtualPrefix)) {
-    message_.set_name(
-        absl::StrCat(FolderOf(message_.name()), WithoutDigest(FileNameOf(spec.name))));
-  }
+  const bool is_label = !spec.is_file && spec.name == file_name;
+  const std::string folder_name = is_label ? "" : Map(kSourceLabel, FolderOf(spec.name), spec.name);
+  message_.set_name(folders_.empty() ? spec.name : folder_name + WithoutDigest(file_name));
   message_.mutable_text()->set_digest(spec.text.digest().bytes());
   for (const SourceSpec::Header& header : spec.headers) {
     v1::Header& added = *message_.add_headers();
@@ -74,7 +60,7 @@ MappedSource::MappedSource(const SourceSpec& spec, std::string working_directory
         option.value != "-") {
       const std::string spelling = WithSlash(option.value);
       const std::string& folder = include_folders_.emplace_back(
-          Map(absl::StrCat("include", include_folders_.size()), spelling));
+          Map(absl::StrCat("include", include_folders_.size()), spelling, option.value));
       message_.add_options(absl::StrCat(
           "--include-path=", folder == spelling ? option.value : absl::StripSuffix(folder, "/")));
     } else if (option.kind == Option::Kind::kPreInclude) {
@@ -93,9 +79,9 @@ MappedSource::MappedSource(const SourceSpec& spec, std::string working_directory
                             !std::ranges::all_of(pre_includes_, IsAbsolute) ||
                             !std::ranges::all_of(include_folders_, IsAbsolute);
   if (naming_ == Naming::kReal) {
-    message_.set_working_directory(RealPath(Anchor(".")).value_or("/"));
+    message_.set_working_directory(WorkingDirectory());
   } else {
-    folders_.push_back({VirtualFolder("cwd"), ""});
+    folders_.push_back({kWorkingDirectoryLabel, VirtualFolder(kWorkingDirectoryLabel)});
     message_.set_working_directory(folders_.back().virtual_name);
   }
 }
@@ -127,15 +113,44 @@ std::string MappedSource::InUserTerms(absl::string_view text) const {
   return absl::StrReplaceAll(text, names);
 }
 
-bool MappedSource::ShowsRelativeFolder(const v1::Output& code) const {
-  return std::ranges::any_of(folders_, [&](const Folder& folder) {
-    if (IsAbsolute(folder.spelling) || folder.virtual_name == message_.working_directory()) {
-      return false;
+std::vector<v1::RealName> MappedSource::RealNames() const {
+  std::vector<v1::RealName> names;
+  const auto add = [&](const std::string& label, const std::string& name, const std::string& held) {
+    v1::RealName& added = names.emplace_back();
+    added.set_label(label);
+    added.set_name(name);
+    added.set_held(held);
+  };
+  for (const Folder& folder : folders_) {
+    if (folder.label == kWorkingDirectoryLabel) {
+      const std::string here = WorkingDirectory();
+      add(folder.label, here, here);
+    } else {
+      add(folder.label, folder.typed, HeldName(folder.typed));
     }
-    const std::string& name = folder.virtual_name;
-    if (code.format() != v1::FORMAT_PTX) return Mentions(code.data(), name);
-    return Mentions(code.data(), absl::StrJoin(std::vector<int>(name.begin(), name.end()), ", "));
+  }
+  // In a folder that was drawn at random, a digest only tells the symbols of two programs apart.
+  const std::string& name = name_without_draws_;
+  const bool is_temporary = absl::EndsWith(FolderOf(name), "*/");
+  add(kFileNameLabel, "",
+      is_temporary ? WithoutDigest(FileNameOf(name)) : std::string(FileNameOf(name)));
+  add(kUnitLabel, "", UnitName());
+  return names;
+}
+
+bool MappedSource::Meets(const PathCondition& condition, bool accepts_paths) const {
+  if (condition.label == kRealNamesLabel) return true;
+  if (accepts_paths && condition.label != kUnitLabel) return true;
+  return std::ranges::any_of(RealNames(), [&](const v1::RealName& own) {
+    return own.label() == condition.label && own.held() == condition.name;
   });
+}
+
+bool MappedSource::DiffersAsTyped() const {
+  return naming_ == Naming::kVirtual &&
+         (has_line_tables_ || std::ranges::any_of(folders_, [](const Folder& folder) {
+            return folder.label != kWorkingDirectoryLabel && !IsAbsolute(folder.spelling);
+          }));
 }
 
 // NVRTC also matches the paths that it tries against the names of in-memory headers. A folder
@@ -144,25 +159,67 @@ bool MappedSource::MayMap(absl::string_view spelling) const {
   // A folder in memory has one name everywhere.
   if (MemoryFolders::Covers({spelling.data(), spelling.size()})) return false;
   if (naming_ == Naming::kReal) return false;
-  if (naming_ == Naming::kRelativeAsTyped && !IsAbsolute(spelling)) return false;
+  if (naming_ == Naming::kAsTyped && !IsAbsolute(spelling)) return false;
   return std::ranges::all_of(spec_.headers, [&](const SourceSpec::Header& header) {
     return IsAbsolute(spelling) && !IsAbsolute(header.name);
   });
 }
 
-std::string MappedSource::Map(absl::string_view label, absl::string_view spelling) {
+std::string MappedSource::Map(absl::string_view label, absl::string_view spelling,
+                              absl::string_view typed) {
   if (!MayMap(spelling)) return std::string(spelling);
-  folders_.push_back({VirtualFolder(label), std::string(spelling)});
+  folders_.push_back(
+      {std::string(label), VirtualFolder(label), std::string(spelling), std::string(typed)});
   return folders_.back().virtual_name + "/";
 }
 
 std::string MappedSource::MapFile(absl::string_view label, absl::string_view path) {
-  return absl::StrCat(Map(label, FolderOf(path)), FileNameOf(path));
+  return absl::StrCat(Map(label, FolderOf(path), FolderOf(path)), FileNameOf(path));
 }
 
 std::string MappedSource::Anchor(std::string path) const {
   if (working_directory_.empty() || IsAbsolute(path)) return path;
   return WithSlash(working_directory_) + path;
+}
+
+std::string MappedSource::WorkingDirectory() const { return RealPath(Anchor(".")).value_or("/"); }
+
+std::string MappedSource::NameWithoutDraws() const {
+  // A program keeps the file that line tables name, for its debugger.
+  if (has_line_tables_ || absl::StrContains(spec_.name, '*')) return spec_.name;
+  const std::string name = WithoutRandomNames(Anchor(spec_.name));
+  size_t start = 0;
+  for (auto added = std::ranges::count(name, '/') - std::ranges::count(spec_.name, '/'); added > 0;
+       --added) {
+    start = name.find('/', start) + 1;
+  }
+  return name.substr(start);
+}
+
+std::string MappedSource::HeldName(const std::string& typed) const {
+  const std::string& name = name_without_draws_;
+  if (typed == spec_.name) return name;
+  // Both names have the same slashes. Go along them for as long as `typed` is the source's.
+  const std::string folder = WithSlash(typed);
+  size_t real_end = 0;
+  size_t end = 0;
+  while (true) {
+    const size_t next = spec_.name.find('/', real_end) + 1;
+    if (next == 0 || folder.compare(0, next, spec_.name, 0, next) != 0) break;
+    real_end = next;
+    end = name.find('/', end) + 1;
+  }
+  return name.substr(0, end) + folder.substr(real_end);
+}
+
+// A library's own label says which unit it is, wherever the program runs.
+std::string MappedSource::UnitName() const {
+  Hasher hasher;
+  hasher.Field("name", spec_.name);
+  for (const std::string& word : spec_.options) hasher.Field("option", word);
+  const bool is_own_label = !spec_.is_file && !spec_.strict && FolderOf(spec_.name).empty();
+  if (!IsAbsolute(spec_.name) && !is_own_label) hasher.Field("folder", WorkingDirectory());
+  return hasher.Finish().Hex();
 }
 
 }  // namespace cubind

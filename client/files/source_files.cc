@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/manifest/held_names.h"
 #include "base/os/file.h"
 
 namespace cubind {
@@ -17,8 +18,12 @@ constexpr int kMaxListedNames = 4'096;
 }  // namespace
 
 SourceFiles::SourceFiles(MappedSource source, ClientDisk& disk, bool is_trusted,
-                         const std::vector<std::string>& allow_paths)
-    : source_(std::move(source)), disk_(disk), is_trusted_(is_trusted), allow_paths_(allow_paths) {
+                         const std::vector<std::string>& allow_paths, bool accepts_paths)
+    : source_(std::move(source)),
+      disk_(disk),
+      is_trusted_(is_trusted),
+      allow_paths_(allow_paths),
+      accepts_paths_(accepts_paths) {
   disk_.Grant(source_.spec().text);
   for (const SourceSpec::Header& header : source_.spec().headers) disk_.Grant(header.text);
 }
@@ -55,8 +60,12 @@ v1::Observations SourceFiles::Offer() {
   for (const v1::Header& header : message.headers()) Look(header.name(), Need::kKind);
 
   v1::Observations observations;
+  for (v1::RealName& real : source_.RealNames()) *observations.add_real_names() = std::move(real);
+  // The server asks this of a folder that lies in another.
+  Look(absl::StrCat(FolderOf(message.name()), "."), Need::kKind);
   for (const std::string& include_folder : source_.include_folders()) {
     Look(std::string(absl::StripSuffix(include_folder, "/")), Need::kKind);
+    Look(include_folder + ".", Need::kKind);
     List(include_folder, observations);
   }
   Scan();
@@ -117,6 +126,11 @@ bool SourceFiles::HidesNamesakes() const {
   });
 }
 
+bool SourceFiles::HasLookedAtFiles() const {
+  return std::ranges::any_of(
+      known_, [](const Entry& entry) { return !PathCondition::FromPath(entry.first); });
+}
+
 SourceFiles::Entry& SourceFiles::Look(const v1::Probe& probe) {
   return Look(probe.path(), probe.read() ? Need::kContent : Need::kKind);
 }
@@ -132,6 +146,10 @@ SourceFiles::Entry& SourceFiles::Look(const std::string& path, Need need, Reason
 
   known.is_told = false;
   news_.push_back(&entry);
+  if (const std::optional<PathCondition> held = PathCondition::FromPath(path)) {
+    if (source_.Meets(*held, accepts_paths_)) known.state = StateOfHeld(path);
+    return entry;
+  }
   const std::optional<std::string> real = source_.Resolve(path);
   if (!real) return entry;
   // Where nothing could speak against reading it, one look does for both.

@@ -20,7 +20,7 @@ class SourceFiles {
   // A trusted server may have any file. Another gets those under an include folder or one of
   // `allow_paths`, and those that this client's own scan of #include lines reached.
   SourceFiles(MappedSource source, ClientDisk& disk, bool is_trusted,
-              const std::vector<std::string>& allow_paths);
+              const std::vector<std::string>& allow_paths, bool accepts_paths);
 
   const MappedSource& source() const { return source_; }
   v1::Source Message();
@@ -34,8 +34,11 @@ class SourceFiles {
   // If the server failed for a file that could not be read, says why it could not.
   absl::Status Explain(const absl::Status& failure) const;
   // Whether two files that were looked at have one real path once ".." is collapsed as text, as
-  // behind a link to a folder. NVRTC takes such for one file, which virtual names would hide.
+  // behind a link to a folder. NVRTC takes such for one file, which another checkout's result would
+  // hide.
   bool HidesNamesakes() const;
+  // Whether the server has had it look at anything but conditions on its own names.
+  bool HasLookedAtFiles() const;
 
  private:
   struct Known {
@@ -66,6 +69,7 @@ class SourceFiles {
   ClientDisk& disk_;
   const bool is_trusted_;
   const std::vector<std::string>& allow_paths_;
+  const bool accepts_paths_;
   std::optional<AllowedPaths> allowed_;
 
   absl::node_hash_map<std::string, Known> known_;

@@ -8,6 +8,7 @@
 #include "base/message.h"
 #include "base/status.h"
 #include "cache/keys.h"
+#include "server/tool/earlier_results.h"
 
 namespace cubind {
 
@@ -18,13 +19,16 @@ std::optional<StoredEntry> StoredEntry::Read(Tier& tier, const Digest& key) {
   auto recipe = bytes ? ParseMessage<records::Recipe>(bytes->data()) : std::nullopt;
   const Tool* tool = recipe ? Tool::Of(recipe->task()) : nullptr;
   if (!recipe || tool == nullptr) return std::nullopt;
-  return StoredEntry{key, *std::move(entry), *std::move(recipe), tool};
+  return StoredEntry{key, *std::move(entry), *std::move(recipe), tool, &tier};
 }
 
 bool StoredEntry::IsServed(absl::string_view salt) const {
+  const records::Task& task = recipe.task();
   const bool is_current =
-      recipe.task().key_version() == (tool->runs_on_client() ? kDepositKeyVersion : kKeyVersion);
-  return is_current && KeyOfRecipe(*tool, recipe, salt) == key;
+      task.key_version() >= (tool->runs_on_client() ? kDepositKeyVersion : kKeyVersion);
+  const auto read = [&](absl::string_view digest) { return tier->PeekBlob(digest); };
+  return is_current && KeyOfRecipe(*tool, recipe, salt) == key &&
+         !MayHoldFalseNames(task, tool->KeyOf(task, salt), entry, read);
 }
 
 std::vector<std::string> SourcesOf(const Tool& tool, const records::Recipe& recipe) {

@@ -31,6 +31,7 @@ struct StoredEntry {
   records::Entry entry;
   records::Recipe recipe;
   const Tool* tool = nullptr;
+  Tier* tier = nullptr;
 };
 
 // The digests of a recipe's inputs, and of the client's files that it read.

@@ -5,6 +5,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "base/manifest/path_condition.h"
 #include "base/message.h"
 #include "base/status.h"
 #include "server/admin/catalogue.h"
@@ -21,6 +23,14 @@ void Normalise(records::Manifest& manifest) {
                           ? 0
                           : numbers.try_emplace(file.identity(), numbers.size() + 1).first->second);
   }
+}
+
+// `warm` needs the first client's real names only if the result depends on its paths.
+void ForgetUnusedNames(records::Recipe& recipe) {
+  const auto is_term = [](const records::File& file) {
+    return PathCondition::FromPath(file.path()) || absl::EndsWith(file.path(), "/.");
+  };
+  if (std::ranges::none_of(recipe.client_files().files(), is_term)) recipe.clear_real_names();
 }
 
 class Exporter {
@@ -82,6 +92,7 @@ absl::StatusOr<Digest> Exporter::Add(StoredEntry stored, Tier& tier, bool is_par
       CUBIND_RETURN_IF_ERROR(AddBlob(*blob));
   }
 
+  ForgetUnusedNames(recipe);
   Normalise(*recipe.mutable_client_files());
   Normalise(*recipe.mutable_toolkit_files());
   const Digest recipe_digest = blobs.emplace_back(recipe.SerializeAsString()).digest();

@@ -38,6 +38,11 @@ const Message& MessageAt(const Message& message, const FieldDescriptor* field, i
 void Change::Learn(const records::Recipe& before, const records::Recipe& after) {
   LearnValues(before.task(), after.task());
   LearnOptions(before.task(), after.task());
+  for (const v1::RealName& was : before.real_names()) {
+    for (const v1::RealName& is : after.real_names()) {
+      if (was.label() == is.label()) LearnValues(was, is);
+    }
+  }
   LearnFiles(before.client_files(), after.client_files());
 }
 

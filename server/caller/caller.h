@@ -23,6 +23,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
     bool is_lookup = false;      // It starts no job, and takes no question.
     bool is_background = false;  // Its jobs yield to all others.
     bool may_deposit = false;    // It is trusted with the jobs that run on clients.
+    bool accepts_paths = false;  // As in v1::BuildRequest.
     int32_t utc_offset_seconds = 0;
     // Set if the request is only a guess at a later one: the files that it assumes.
     std::shared_ptr<const records::Recipe> premise;

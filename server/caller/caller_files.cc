@@ -1,8 +1,33 @@
 #include "server/caller/caller_files.h"
 
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "base/manifest/held_names.h"
 #include "base/status.h"
 
 namespace cubind {
+
+absl::Status CallerFiles::AcceptOffer(const v1::Observations& offer) {
+  Offer known{offer.real_names()};
+  Hasher hasher;
+  for (const v1::RealName& real : offer.real_names()) {
+    if (absl::StrContains(real.name(), '\0') || absl::StrContains(real.label(), '=')) {
+      return absl::InvalidArgumentError("a path contains a NUL byte, or its label an '='");
+    }
+    if (real.label() == kUnitLabel) hasher.Field("unit", real.held());
+  }
+  for (const v1::Observation& file : offer.files()) {
+    if (file.digest().empty()) continue;
+    hasher.Field("path", file.path()).Field("content", file.digest());
+    known.contents.insert(file.digest());
+  }
+  known.digest = hasher.Finish();
+  CUBIND_RETURN_IF_ERROR(Accept(offer));
+  const absl::MutexLock lock(&mutex_);
+  offers_[offer.source()] = std::move(known);
+  return absl::OkStatus();
+}
 
 absl::Status CallerFiles::Accept(const v1::Observations& observations) {
   for (const v1::Observation& file : observations.files()) {
@@ -57,6 +82,29 @@ absl::StatusOr<FileState> CallerFiles::Observe(uint32_t source, const v1::Probe&
 std::optional<FileState> CallerFiles::Find(uint32_t source, const v1::Probe& probe) {
   const absl::MutexLock lock(&mutex_);
   return files_[source].Find(probe.path(), probe.read());
+}
+
+void CallerFiles::Learn(uint32_t source, const std::string& path, const FileState& state) {
+  const absl::MutexLock lock(&mutex_);
+  files_[source].Add(path, state);
+}
+
+RealNames CallerFiles::RealNamesOf(uint32_t source) {
+  const absl::MutexLock lock(&mutex_);
+  return offers_[source].real_names;
+}
+
+Digest CallerFiles::OfferDigestOf(uint32_t source) {
+  const absl::MutexLock lock(&mutex_);
+  return offers_[source].digest;
+}
+
+bool CallerFiles::OfferCovers(uint32_t source, const records::Manifest& manifest) {
+  const absl::MutexLock lock(&mutex_);
+  const std::set<std::string>& contents = offers_[source].contents;
+  return std::ranges::all_of(manifest.files(), [&](const records::File& file) {
+    return !file.read() || contents.contains(file.digest());
+  });
 }
 
 }  // namespace cubind

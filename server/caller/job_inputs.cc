@@ -56,9 +56,13 @@ absl::StatusOr<absl::string_view> JobInputs::AcceptText(const Blob& blob, absl::
   return WithoutByteOrderMark(text);
 }
 
+std::vector<absl::string_view> JobInputs::Texts() const {
+  std::vector<absl::string_view> texts = rules_.other_texts;
+  for (const Blob& blob : blobs_) texts.push_back(blob.data());
+  return texts;
+}
+
 void JobInputs::NoteMacros(absl::string_view text) {
-  uses_clock_ = uses_clock_ || Mentions(text, "__TIME__") || Mentions(text, "__DATE__") ||
-                Mentions(text, "__TIMESTAMP__");
   uses_program_name_ = uses_program_name_ || Mentions(text, "__BASE_FILE__");
 }
 

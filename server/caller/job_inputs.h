@@ -26,8 +26,8 @@ class JobInputs {
   const ReadingRules& rules() const { return rules_; }
   // Whether anything read so far mentions __BASE_FILE__.
   bool uses_program_name() const { return uses_program_name_; }
-  // Whether anything read so far mentions __TIME__ or its like.
-  bool uses_clock() const { return uses_clock_; }
+  // All that has been read so far, with the options and name expressions.
+  std::vector<absl::string_view> Texts() const;
 
  private:
   void NoteMacros(absl::string_view text);
@@ -37,7 +37,6 @@ class JobInputs {
   const ReadingRules rules_;
   std::vector<Blob> blobs_;
   uint64_t bytes_ = 0;
-  bool uses_clock_ = false;
   bool uses_program_name_ = false;
 };
 

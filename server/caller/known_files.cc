@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "base/manifest/virtual_path.h"
 #include "cache/keys.h"
 
 namespace cubind {
@@ -13,19 +15,23 @@ absl::Status KnownFiles::Add(const v1::Observations& observations) {
     if (!v1::FileKind_IsValid(file.kind()) || (!file.digest().empty() && !state.digest)) {
       return absl::InvalidArgumentError("an observation has a bad kind or digest");
     }
-    const auto [position, is_new] = files_.try_emplace(file.path(), state);
-    FileState& known = position->second;
-    if (is_new || known.kind != FileKind::kRegular || known.digest) continue;
-    known.digest = state.digest;
-    if (state.kind != FileKind::kRegular) {
-      known.kind = state.kind == FileKind::kWithheld ? FileKind::kWithheld : FileKind::kUnreadable;
-    }
+    Add(file.path(), state);
   }
   for (const v1::Listing& listing : observations.listings()) {
     auto& names = listings_[listing.path()];
     for (const std::string& name : listing.names()) names.insert(absl::AsciiStrToLower(name));
   }
   return absl::OkStatus();
+}
+
+void KnownFiles::Add(const std::string& path, const FileState& state) {
+  const auto [position, is_new] = files_.try_emplace(path, state);
+  FileState& known = position->second;
+  if (is_new || known.kind != FileKind::kRegular || known.digest) return;
+  known.digest = state.digest;
+  if (state.kind != FileKind::kRegular) {
+    known.kind = state.kind == FileKind::kWithheld ? FileKind::kWithheld : FileKind::kUnreadable;
+  }
 }
 
 std::optional<FileState> KnownFiles::Find(const std::string& path, bool read) const {
@@ -39,8 +45,9 @@ std::optional<FileState> KnownFiles::Find(const std::string& path, bool read) co
 }
 
 bool KnownFiles::IsAbsentFromListing(absl::string_view path) const {
-  for (size_t slash = path.find('/'); slash != absl::string_view::npos;
-       slash = path.find('/', slash + 1)) {
+  // The root's listing says nothing about virtual paths.
+  for (size_t slash = path.find('/', absl::StartsWith(path, kVirtualPrefix) ? 1 : 0);
+       slash != absl::string_view::npos; slash = path.find('/', slash + 1)) {
     const auto listing = listings_.find(path.substr(0, slash + 1));
     if (listing == listings_.end()) continue;
     absl::string_view name = path.substr(slash + 1);

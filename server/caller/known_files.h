@@ -17,6 +17,7 @@ class KnownFiles {
   // The first word on a path stands, so that one compile sees one state of it. A later one can
   // only add what reading it gave.
   absl::Status Add(const v1::Observations& observations);
+  void Add(const std::string& path, const FileState& state);
 
   // Returns nothing if the client would have to be asked.
   std::optional<FileState> Find(const std::string& path, bool read) const;

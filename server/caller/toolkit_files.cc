@@ -2,11 +2,20 @@
 
 #include <vector>
 
+#include "base/manifest/held_names.h"
+#include "base/manifest/path_condition.h"
+#include "base/manifest/virtual_path.h"
 #include "base/status.h"
 
 namespace cubind {
 
 absl::StatusOr<FileState> ToolkitFiles::Observe(const v1::Probe& probe) {
+  if (const std::optional<PathCondition> held = PathCondition::FromPath(probe.path())) {
+    const bool holds =
+        caller_.terms().accepts_paths ||
+        headers().RealPathOf(std::string(kVirtualPrefix) + held->label) == held->name;
+    return holds ? StateOfHeld(probe.path()) : FileState();
+  }
   if (headers().are_on_client) return caller_.files().Observe(job_.source, RealProbe(probe));
   return observer_.Observe(headers().RealPathOf(probe.path()).value_or(""), probe.read());
 }

@@ -10,10 +10,12 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/manifest/held_names.h"
+#include "base/manifest/virtual_path.h"
 #include "base/os/file_search.h"
 #include "base/status.h"
 #include "server/pch/prologue.h"
-#include "server/tool/nvrtc.h"
+#include "server/tool/name_traces.h"
 
 namespace cubind {
 namespace {
@@ -43,18 +45,14 @@ Job CanaryJob(Job job) {
   compile.set_name(absl::StrCat(FolderOf(compile.name()), kProgramName));
   compile.clear_name_expressions();
   compile.add_name_expressions(kCanaryKernel);
+  job.is_stand_in = true;
   return job;
 }
 
 // Whether the names of anonymous namespaces and internal symbols come from the random seed, or may.
 bool MayShowSeed(const Job& job, const Verdict& verdict) {
-  const uint32_t seed = RandomSeedOf(job);
   const records::Output* ptx = verdict.FindOutput(v1::FORMAT_PTX);
-  if (seed == 0 || ptx == nullptr) return true;
-  const absl::string_view code = verdict.BytesOf(*ptx)->data();
-  // Before 12.9 the seed stands in for the process id, which is written in decimal.
-  return absl::StrContains(code, absl::StrCat("_", absl::Hex(seed, absl::kZeroPad8))) ||
-         absl::StrContains(code, absl::StrCat("_", seed));
+  return job.seed == 0 || ptx == nullptr || ShowsSeed(verdict.BytesOf(*ptx)->data(), job.seed);
 }
 
 // Whether both gave the same code, names and log.
@@ -77,6 +75,14 @@ bool IsCanarysName(const Job& job, const v1::Probe& probe) {
 
 }  // namespace
 
+bool FindsFilesBesideSource(const records::Recipe& recipe) {
+  const std::string folder = VirtualFolder(kSourceLabel) + "/";
+  return std::ranges::any_of(recipe.client_files().files(), [&](const records::File& file) {
+    return file.kind() != v1::FILE_KIND_MISSING && absl::StartsWith(file.path(), folder) &&
+           file.path() != recipe.task().compile().name();
+  });
+}
+
 absl::StatusOr<std::shared_ptr<const Pch>> Pch::Make(const Job& job, Caller& caller,
                                                      const Verdict& expected,
                                                      const AttemptRunner& run,
@@ -98,6 +104,10 @@ absl::StatusOr<std::shared_ptr<const Pch>> Pch::Make(const Job& job, Caller& cal
   if (making.header_bytes() < kMinPchHeaderBytes) return Unfit("the prologue is too small to pay");
   if (making.inputs().uses_program_name()) return Unfit("it uses __BASE_FILE__");
   CUBIND_RETURN_IF_ERROR(pch->CheckContent());
+  pch->headers_ = making.headers();
+  if (FindsFilesBesideSource(made.recipe)) {
+    pch->folder_ = std::string(FolderOf(making.paths().program()));
+  }
 
   JobFiles trying(canary, caller, read);
   const Outcome again =
@@ -137,7 +147,9 @@ Outcome Pch::Create(Attempt canary, const AttemptRunner& run) {
 }
 
 std::optional<Outcome> Pch::Compile(Attempt attempt, const AttemptRunner& run) const {
+  if (folder_ && *folder_ != FolderOf(attempt.files.paths().program())) return std::nullopt;
   if (!Replay(attempt.job, attempt.files)) return std::nullopt;
+  attempt.files.Assume(headers_);
   // A descriptor that is merely passed on would share its position between the workers.
   const UniqueFd own(open(PathOfDescriptor(file_.get()).c_str(), O_RDONLY | O_CLOEXEC));
   if (!own.valid()) return std::nullopt;

@@ -51,10 +51,16 @@ class Pch {
   bool has_external_definition_ = false;
   std::weak_ptr<const void> parent_;
   std::vector<Step> steps_;
+  std::vector<Blob> headers_;
+  // The source's real folder, if it holds the names of files there.
+  std::optional<std::string> folder_;
   // The files that the making read, and the paths by which it did.
   absl::flat_hash_set<uint64_t> read_inodes_;
   absl::flat_hash_set<std::string> read_paths_;
 };
+
+// Whether a precompiled header of that compile would be of use only in its source's folder.
+bool FindsFilesBesideSource(const records::Recipe& recipe);
 
 // Below this many bytes of headers, a precompiled header saves less than it costs.
 constexpr uint64_t kMinPchHeaderBytes = 256 << 10;

@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
+#include "base/manifest/held_names.h"
 #include "base/units.h"
 #include "server/pch/prologue.h"
 
@@ -19,6 +20,11 @@ constexpr absl::Duration kMaxIdleTime = absl::Minutes(30);
 Digest WithFilesRead(const Digest& prologue, const records::Recipe& recipe) {
   Hasher hasher;
   hasher.Raw(prologue.view());
+  for (const v1::RealName& real : recipe.real_names()) {
+    if (real.label() == kSourceLabel && FindsFilesBesideSource(recipe)) {
+      hasher.Field("folder", FolderOf(real.name()));
+    }
+  }
   for (const records::Manifest* manifest : {&recipe.client_files(), &recipe.toolkit_files()}) {
     for (const records::File& file : manifest->files()) {
       if (file.read()) hasher.Field(file.path(), file.digest());
@@ -45,7 +51,8 @@ PchPool::~PchPool() {
 
 Outcome PchPool::Run(const Job& job, Caller& caller, const JobInputs& read,
                      absl::Span<const absl::string_view> inputs, const AttemptHooks& hooks) {
-  const std::optional<Digest> prologue = KeyOf(job, inputs);
+  JobFiles plain_files(job, caller, read);
+  const std::optional<Digest> prologue = KeyOf(job, plain_files.paths(), inputs);
   for (const auto& pch : RelativesOf(prologue.value_or(Digest()))) {
     JobFiles files(job, caller, read);
     std::optional<Outcome> outcome = pch->Compile({job, inputs, files, hooks}, run_);
@@ -59,9 +66,8 @@ Outcome PchPool::Run(const Job& job, Caller& caller, const JobInputs& read,
     NoteUse(pch);
     return *std::move(outcome);
   }
-  JobFiles files(job, caller, read);
-  Outcome outcome = run_({job, inputs, files, hooks});
-  if (prologue && outcome.built() != nullptr && files.header_bytes() >= kMinPchHeaderBytes) {
+  Outcome outcome = run_({job, inputs, plain_files, hooks});
+  if (prologue && outcome.built() != nullptr && plain_files.header_bytes() >= kMinPchHeaderBytes) {
     Consider(*prologue, job, caller, outcome);
   }
   return outcome;
@@ -99,8 +105,9 @@ void PchPool::Consider(const Digest& prologue, const Job& job, Caller& caller,
   candidates_.push_back({prologue, with_files, job, caller.shared_from_this(), *outcome.built()});
 }
 
-// That of the job, but for its name and what follows its prologue.
-std::optional<Digest> PchPool::KeyOf(const Job& job,
+// That of the job, but for its name and what follows its prologue. A precompiled header holds the
+// real paths of its files.
+std::optional<Digest> PchPool::KeyOf(const Job& job, const RealPaths& paths,
                                      absl::Span<const absl::string_view> inputs) const {
   if (memory_limit_ == 0 || !job.tool->MayUsePch(job.task)) return std::nullopt;
   const absl::string_view prologue = PrologueOf(inputs[0]);
@@ -110,6 +117,9 @@ std::optional<Digest> PchPool::KeyOf(const Job& job,
   compile.set_name(std::string(FolderOf(compile.name())));
   compile.set_text(Digest::Of(prologue).bytes());
   compile.clear_name_expressions();
+  for (const RealPaths::Folder& folder : paths.folders()) {
+    if (folder.label != kSourceLabel) task.add_options(paths.RealOf(folder.virtual_name));
+  }
   return job.tool->KeyOf(task, job.toolchain->info.id() + job.toolchain->layout.folder);
 }
 

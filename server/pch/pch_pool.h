@@ -42,7 +42,8 @@ class PchPool {
     absl::Time last_use;
   };
 
-  std::optional<Digest> KeyOf(const Job& job, absl::Span<const absl::string_view> inputs) const;
+  std::optional<Digest> KeyOf(const Job& job, const RealPaths& paths,
+                              absl::Span<const absl::string_view> inputs) const;
   std::vector<std::shared_ptr<const Pch>> RelativesOf(const Digest& prologue);
   void NoteUse(const std::shared_ptr<const Pch>& pch);
   // Learns from a job that ran without one.

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "cache/keys.h"
 #include "server/caller/toolkit_files.h"
+#include "server/tool/earlier_results.h"
 
 namespace cubind {
 namespace {
@@ -100,6 +101,8 @@ std::optional<Answer> CacheSearch::Read(Tier& tier, const Job& job, const Digest
   std::optional<records::Entry> entry = tier.GetEntry(key);
   if (!entry || (entry->is_error() && !job.keeps_errors)) return std::nullopt;
   if (tiers_.IsRejected(key, *entry)) return std::nullopt;
+  const auto read = [&](absl::string_view digest) { return tier.GetBlob(digest); };
+  if (MayHoldFalseNames(job.task, job.key, *entry, read)) return std::nullopt;
   const bool copies = tier.traits().is_remote;
   Outcome::Built built{{.key = key, .entry = *std::move(entry), .may_change = may_change}};
   for (const records::Output& output : built.entry.outputs()) {

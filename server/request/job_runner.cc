@@ -8,6 +8,8 @@
 #include "base/log.h"
 #include "server/caller/client_job.h"
 #include "server/request/miss_log.h"
+#include "server/tool/name_traces.h"
+#include "server/tool/nvrtc.h"
 
 namespace cubind {
 namespace {
@@ -26,6 +28,11 @@ void LogJob(const Job& job, const Caller& caller, const Outcome& outcome, double
       job.tool->kind(), quoted(job.tool->NameOf(job.task)), job.task.target(), result, seconds,
       (verdict != nullptr ? verdict->key : job.key).Hex().substr(0, 16),
       job.toolchain ? job.toolchain->info.id() : "client", quoted(caller.terms().name)));
+}
+
+Job WithSeedOf(Job job, const Digest& files) {
+  job.seed = SeedOfKey(Hasher().Raw(job.key.view()).Raw(files.view()).Finish());
+  return job;
 }
 
 }  // namespace
@@ -68,16 +75,29 @@ Outcome JobRunner::Compute(const Job& job, Caller& caller, const std::function<b
     if (outcome.built() != nullptr) counters_.Add(job.tool->counter());
     return outcome;
   }
-  JobInputs read(job, caller);
-  const absl::StatusOr<std::vector<absl::string_view>> inputs = read.FetchNamed();
-  if (!inputs.ok()) return Outcome::Of(inputs.status());
   bool has_started = false;
   const auto count = [&] {
     if (std::exchange(has_started, true)) return;
     counters_.Add(job.tool->counter());
     if (caller.terms().premise) counters_.Add(v1::Stats::kCompiledAheadFieldNumber);
   };
-  return pch_pool_.Run(job, caller, read, *inputs, {is_wanted, count});
+  const auto run = [&](const Job& seeded) {
+    JobInputs read(seeded, caller);
+    const absl::StatusOr<std::vector<absl::string_view>> inputs = read.FetchNamed();
+    if (!inputs.ok()) return Outcome::Of(inputs.status());
+    return pch_pool_.Run(seeded, caller, read, *inputs, {is_wanted, count});
+  };
+  if (job.seed == 0 || !IsLinkable(job.task)) return run(job);
+
+  // Units of one key can meet in a link, so the seed must also tell their places and headers apart.
+  // The offer has the headers, unless a macro names one or it is very large.
+  Outcome outcome = run(WithSeedOf(job, caller.files().OfferDigestOf(job.source)));
+  const Verdict* built = outcome.built();
+  if (built == nullptr || !built->may_clash ||
+      caller.files().OfferCovers(job.source, outcome.recipe.client_files())) {
+    return outcome;
+  }
+  return run(WithSeedOf(job, built->key));
 }
 
 void JobRunner::CountFailure(const Outcome& outcome) {

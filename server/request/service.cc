@@ -106,12 +106,13 @@ absl::StatusOr<v1::BuildResponse> Service::Serve(const v1::BuildRequest& request
                                                  Caller::Terms terms, Peer& peer,
                                                  std::vector<v1::Unconfirmed>& unconfirmed) {
   terms.utc_offset_seconds = request.utc_offset_seconds();
+  terms.accepts_paths = request.accepts_paths();
   if (!terms.layers) terms.layers = tiers_->OwnLayers();
   const auto caller =
       std::make_shared<Caller>(std::move(terms), peer, tiers_->local(), digests_, config_.limits);
   const absl::Cleanup leave = [&] { caller->Leave(); };
   for (const v1::Observations& offer : request.offers()) {
-    CUBIND_RETURN_IF_ERROR(caller->files().Accept(offer));
+    CUBIND_RETURN_IF_ERROR(caller->files().AcceptOffer(offer));
   }
   for (int attempt = 1;; ++attempt) {
     CacheSearch search(*tiers_, *caller, request);

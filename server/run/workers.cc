@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "base/version.h"
 #include "cache/keys.h"
+#include "server/worker/job_clock.h"
 
 namespace cubind {
 namespace {
@@ -36,13 +37,21 @@ absl::StatusOr<WorkerResult> RunOn(WorkerProcess& worker, const Attempt& attempt
                                    const Limits& limits, const SpareCores& spare_cores,
                                    bool has_clock) {
   worker::Job order = attempt.job.tool->OrderFor(attempt.job);
+  attempt.files.paths().MakeReal(order);
   if (has_clock) {
     order.mutable_compile()->set_has_clock(true);
     order.mutable_compile()->set_utc_offset_seconds(
         attempt.files.caller().terms().utc_offset_seconds);
+  } else if (order.has_compile()) {
+    auto& options = *order.mutable_options();
+    options.Add(std::begin(worker::kNoClockOptions), std::end(worker::kNoClockOptions));
+    std::rotate(options.begin(), options.end() - std::size(worker::kNoClockOptions), options.end());
   }
-  WorkerProcess::Hooks hooks{[&](const v1::Probe& probe) { return attempt.files.Answer(probe); },
-                             attempt.hooks.is_wanted};
+  const auto answer = [&](const v1::Probe& real) {
+    const v1::Probe probe = attempt.files.InVirtualTerms(real);
+    return attempt.pch != nullptr ? attempt.pch->answer(probe) : attempt.files.Answer(probe);
+  };
+  WorkerProcess::Hooks hooks{answer, attempt.hooks.is_wanted};
   // One that splits its work may do so by the number of its cores.
   const auto splits = [](const std::string& word) {
     return absl::StrContains(word, "split-compile");
@@ -54,7 +63,6 @@ absl::StatusOr<WorkerResult> RunOn(WorkerProcess& worker, const Attempt& attempt
       return absl::FailedPreconditionError("this NVRTC has none");
     }
     order.mutable_compile()->set_pch(pch->mode);
-    hooks.answer = pch->answer;
   }
   attempt.hooks.started();
   return worker.Run(order, attempt.inputs, limits, hooks,
@@ -114,21 +122,21 @@ Outcome Workers::Run(const Attempt& attempt) {
     });
   };
   // A job gets a clock only once it has shown a need for one. See worker/job_clock.h.
-  const JobInputs& read = attempt.files.inputs();
-  const bool starts_with_clock = read.uses_clock();
-  absl::StatusOr<WorkerResult> result = run(starts_with_clock);
-  const bool finds_need =
-      !starts_with_clock && result.ok() && (read.uses_clock() || result->done.wants_clock());
-  if (finds_need) result = run(true);
+  absl::StatusOr<WorkerResult> result = run(false);
+  const bool uses_clock = result.ok() && result->done.wants_clock();
+  if (uses_clock) result = run(true);
   Outcome outcome = OutcomeOf(std::move(result));
   outcome.recipe = attempt.files.TakeRecipe();
-  outcome.is_repeatable = !read.uses_clock() && !(finds_need && outcome.built() != nullptr);
+  outcome.is_repeatable = !uses_clock;
   if (Verdict* verdict = outcome.verdict()) {
-    const records::Recipe& recipe = outcome.recipe;
+    records::Recipe& recipe = outcome.recipe;
+    verdict->may_change = uses_clock || !recipe.client_files().files().empty();
+    if (absl::Status status = attempt.files.Generalise(recipe, *verdict); !status.ok()) {
+      return Outcome::Of(std::move(status));
+    }
     verdict->entry.set_build_seconds(absl::ToDoubleSeconds(absl::Now() - start));
     verdict->key = ResultKey(attempt.job.key, ManifestDigest(recipe.client_files()),
                              ManifestDigest(recipe.toolkit_files()));
-    verdict->may_change = !outcome.is_repeatable || !recipe.client_files().files().empty();
   }
   return outcome;
 }

@@ -27,6 +27,10 @@ struct Job {
   enum class Need { kNone, kOne, kAll } need = Need::kOne;
   // Whether an error in its code is stored, and served from the cache.
   bool keeps_errors = false;
+  // What a compile's anonymous namespaces are named after, or 0 if its options have a seed.
+  uint32_t seed = 0;
+  // Whether it is a program of the server's own, in the folder of the caller's.
+  bool is_stand_in = false;
   // Inputs that earlier jobs made. The cache may not have had room for them.
   std::vector<Blob> made_inputs;
 };

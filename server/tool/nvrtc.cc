@@ -148,7 +148,7 @@ class Nvrtc final : public Tool {
     for (const records::Header& header : compile.headers()) unit.add_header_names(header.name());
     *unit.mutable_name_expressions() = compile.name_expressions();
     unit.set_working_directory(compile.working_directory());
-    unit.set_random_seed(RandomSeedOf(job));
+    unit.set_random_seed(job.seed);
     unit.set_strict(compile.strict());
     return order;
   }
@@ -222,11 +222,9 @@ const Tool& NvrtcTool() {
   return tool;
 }
 
-// One seed for all would give the anonymous kernels of two units one name.
-uint32_t RandomSeedOf(const Job& job) {
-  if (HasOption(OptionsOf(job.task), Option::Kind::kRandomSeed)) return 0;
+uint32_t SeedOfKey(const Digest& key) {
   uint32_t seed = 0;
-  std::memcpy(&seed, job.key.view().data(), sizeof seed);
+  std::memcpy(&seed, key.view().data(), sizeof seed);
   return std::max(seed >> 1, 1U);
 }
 

@@ -9,7 +9,7 @@ namespace cubind {
 // Compiles one source.
 const Tool& NvrtcTool();
 
-// The seed that the compiler is given, or 0 if the options have their own.
-uint32_t RandomSeedOf(const Job& job);
+// A seed for the compiler that follows from the key of a task.
+uint32_t SeedOfKey(const Digest& key);
 
 }  // namespace cubind

@@ -22,6 +22,8 @@ struct Verdict {
   std::vector<Blob> outputs;
   // As Result.may_change in cubind.proto.
   bool may_change = false;
+  // Of a fresh compile: a name that was made of its seed could meet itself in a link.
+  bool may_clash = false;
 };
 
 // How a job ended, or what the cache had for it.

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/cuda/options.h"
+#include "base/manifest/held_names.h"
 #include "base/manifest/path_condition.h"
 #include "base/manifest/virtual_path.h"
 #include "base/os/file.h"
@@ -78,6 +79,12 @@ void DiffFiles(const records::Manifest& before, const records::Manifest& after, 
   }
 }
 
+bool HoldsNames(const records::Manifest& manifest) {
+  return std::ranges::any_of(manifest.files(), [](const records::File& file) {
+    return PathCondition::FromPath(file.path()).has_value();
+  });
+}
+
 // Returns whether the results hold different names for one folder.
 bool DiffHeldPaths(const records::Manifest& before, const records::Manifest& after, Lines& lines) {
   NamedValues names;
@@ -88,7 +95,10 @@ bool DiffHeldPaths(const records::Manifest& before, const records::Manifest& aft
   for (const records::File& file : before.files()) {
     const std::optional<PathCondition> held = PathCondition::FromPath(file.path());
     const auto now = held ? names.find(held->label) : names.end();
-    if (held && now != names.end() && now->second != held->name) {
+    if (!held || now == names.end() || now->second == held->name) continue;
+    if (held->label == kUnitLabel) {
+      lines.emplace_back("a source in another place, whose symbols must have names of their own");
+    } else {
       changes.insert(Arrow(held->name, now->second));
     }
   }
@@ -99,7 +109,10 @@ bool DiffHeldPaths(const records::Manifest& before, const records::Manifest& aft
 
 void DiffTasks(const Tool& tool, const records::Task& before, const records::Task& after,
                Lines& lines) {
-  if (before.key_version() != after.key_version()) {
+  // A compile's version also goes by whether it gives LTO-IR.
+  if (before.key_version() != after.key_version() &&
+      (tool.runs_on_client() || before.key_version() < kKeyVersion ||
+       SettingsOf(before) == SettingsOf(after))) {
     if (tool.runs_on_client()) {
       // Its terms have another form, so to compare them would say nothing.
       lines.emplace_back("an earlier cubind stored it, whose results of this tool are not served");
@@ -139,8 +152,13 @@ Lines Differences(const Tool& tool, const records::Recipe& before, const records
   if (before.task().library() == after.task().library()) {
     DiffFiles(before.toolkit_files(), after.toolkit_files(), lines);
   }
-  if (DiffHeldPaths(before.client_files(), after.client_files(), lines) && lines.size() == 1) {
+  size_t paths = DiffHeldPaths(before.client_files(), after.client_files(), lines) ? 1 : 0;
+  paths += DiffHeldPaths(before.toolkit_files(), after.toolkit_files(), lines) ? 1 : 0;
+  if (paths > 0 && lines.size() == paths) {
     lines.back() += "; with --accept paths it would have been a hit";
+  }
+  if (lines.empty() && before.real_names().empty() && HoldsNames(after.client_files())) {
+    lines.emplace_back("an earlier cubind built it under other names, so it is not served");
   }
   if (lines.empty() &&
       ManifestDigest(before.client_files()) != ManifestDigest(after.client_files())) {

@@ -6,6 +6,8 @@
 #include "base/cuda/options.h"
 #include "base/manifest/virtual_path.h"
 #include "base/status.h"
+#include "cache/keys.h"
+#include "server/tool/earlier_results.h"
 #include "server/tool/nvrtc.h"
 #include "server/tool/targets.h"
 
@@ -69,7 +71,11 @@ absl::StatusOr<Job> CompileJob(const records::Compile& compile, const v1::Source
   Job job{&NvrtcTool(), NewTask(toolchain->info.nvrtc_identity(), toolchain->layout.nvrtc,
                                 toolchain->info.nvrtc_release(), target, words)};
   *job.task.mutable_compile() = compile;
+  if ((has_lto || format == v1::FORMAT_LTOIR) && HasVirtualFolders(job.task)) {
+    job.task.set_key_version(kOpaqueKeyVersion);
+  }
   job.key = job.tool->KeyOf(job.task, salt);
+  if (!HasOption(options, Option::Kind::kRandomSeed)) job.seed = SeedOfKey(job.key);
   job.toolchain = std::move(toolchain);
   job.format = format != v1::FORMAT_UNSPECIFIED ? format
                : has_lto                        ? v1::FORMAT_LTOIR
@@ -105,6 +111,7 @@ void RestoreSource(const records::Recipe& recipe, uint32_t position, v1::Source&
 
   v1::Observations& offer = *request.add_offers();
   offer.set_source(position);
+  *offer.mutable_real_names() = recipe.real_names();
   for (const records::File& stored : recipe.client_files().files()) {
     v1::Observation& file = *offer.add_files();
     file.set_path(stored.path());

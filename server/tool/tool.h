@@ -22,7 +22,7 @@ struct Input {
 
 // How a job's inputs and files are read.
 struct ReadingRules {
-  // Text is searched for macros that make a result unrepeatable, as are these.
+  // Text is searched for macros that give the name of a file, as are these.
   bool is_text = false;
   std::vector<absl::string_view> other_texts;
   // Whether text is left as it is. Otherwise a byte-order mark goes, and UTF-16 is refused.

@@ -8,7 +8,7 @@ namespace cubind::worker {
 namespace {
 
 // In ctime's layout. NVRTC puts the date and the time between quotes, which these close.
-constexpr char kNoTime[] = "Thu \"@@  @ \"@@@@@@@ @@@@\n";
+constexpr char kNoTime[] = "Thu \" _Ck0_\" _Ck0_      \n";
 
 std::optional<int> job_utc_offset;
 
@@ -26,8 +26,8 @@ char* FormatJobTime(time_t now) {
 }
 
 bool MayHaveMissedClock(absl::string_view log) {
-  return !job_utc_offset &&
-         (absl::StrContains(log, "unrecognized token") || absl::StrContains(log, "@@"));
+  return !job_utc_offset && (absl::StrContains(log, "cubind_has_no_clock") ||
+                             absl::StrContains(log, "improperly terminated macro invocation"));
 }
 
 }  // namespace cubind::worker

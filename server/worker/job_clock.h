@@ -11,6 +11,12 @@
 
 namespace cubind::worker {
 
+// What the text has that stands for the time. Its expansion is an error even in the argument of a
+// macro that only makes a string of it: one that names the macro, and one that no pragma silences.
+inline constexpr const char* kNoClockOptions[] = {
+    "--define-macro=_Ck0_=cubind_has_no_clock(,) cubind_has_no_clock(",
+    "--define-macro=cubind_has_no_clock(x)=x"};
+
 // The job's time zone, in seconds east of UTC, or nothing for no clock.
 void SetJobClock(std::optional<int> utc_offset);
 

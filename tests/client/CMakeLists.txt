@@ -1,5 +1,6 @@
 cubind_add_test(client_test
-  header_property_test.cc headers_test.cc inputs_test.cc own_daemon_test.cc remote_test.cc)
+  header_property_test.cc headers_test.cc inputs_test.cc own_daemon_test.cc paths_test.cc
+  remote_test.cc)
 
 cubind_add_test(succession_test succession_test.cc)
 add_executable(first_release_daemon first_release_daemon.cc)

@@ -100,7 +100,7 @@ void Fork(const CompilerApi& api) {
   std::cout << children << " children\n" << Kernel(api, 1);
 }
 
-// The code depends on the length of the program's name, which path mapping changes.
+// The code depends on the length of the program's name.
 void NameInCode(const CompilerApi& api) {
   const std::string name = std::filesystem::current_path() / "kernel.cu";
   const char* source = "extern \"C\" __global__ void k(int* x) { *x = sizeof(__FILE__); }";

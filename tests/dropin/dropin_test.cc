@@ -99,7 +99,10 @@ TEST_F(DropIn, VerifyOverlooksPathsAndInternalNames) {
 
 TEST_F(DropIn, VerifyReportsOtherCodeAndUsesTheLibrarys) {
   const Words program = Scenario("name-in-code");
-  EXPECT_THAT(ExpectSame(program, Run(program, {"--verify"})),
+  EXPECT_THAT(ExpectSame(program), HasSubstr("0 hits"));
+  Command elsewhere = Run(program, {"--verify", "--accept", "paths"});
+  elsewhere.folder = std::string(FolderOf(folder_.Write("other/file", "")));
+  EXPECT_THAT(ExpectSame(program, elsewhere),
               AllOf(HasSubstr("kernel.cu differs"), HasSubstr("1 verified, 1 difference")));
   EXPECT_THAT(ExpectSame(program), AllOf(HasSubstr("0 hits"), HasSubstr("--verify found wrong")));
   EXPECT_THAT(ExpectSame(program, Run(program, {"--verify", "--keep-paths"})),

@@ -39,6 +39,7 @@ cubind_add_test(server_test
   tool/exactness_test.cc
   tool/kept_error_test.cc
   tool/link_test.cc
+  tool/source_text_test.cc
   toolchain/own_toolkit_test.cc
   toolchain/toolchain_test.cc
   worker/option_property_test.cc

@@ -183,6 +183,7 @@ absl::StatusOr<ProgramJob> ProgramJob::For(Request request) {
   job.spec.targets = {*target};
   job.spec.working_directory = std::move(request.working_directory);
   job.spec.is_proxy = true;
+  job.spec.utc_offset_seconds = static_cast<int32_t>(request.utc_offset_seconds);
   CUBIND_RETURN_IF_ERROR(is_compile ? DescribeCompile(request, options, job)
                                     : DescribeLink(request, options, job));
   return job;

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <ctime>
 
+#include "base/plain/utc_offset.h"
 #include "client/dropin/shim/this_run.h"
 
 namespace cubind::dropin {
@@ -110,6 +111,7 @@ Reply AskHelper(Request request, const Library& library) {
   request.library = *path;
   request.file_system = FileSystemView();
   request.working_directory = directory.substr(0, directory.find('\0'));
+  request.utc_offset_seconds = static_cast<uint32_t>(UtcOffset());
   return Exchange(request).value_or(Reply());
 }
 

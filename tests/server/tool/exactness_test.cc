@@ -61,7 +61,11 @@ TEST_F(Exactness, TheClockIsTheClientsAndIsNeverStoredHoweverItIsSpelt) {
   folder.Write("now.h",
                "#define TEXT(x) #x\n#define QUOTED(x) TEXT(x)\n#define NOW QUOTED(__TIME__)\n");
   const std::string paste = "#define PASTE(a, b) a##b\n#define NOW PASTE(__TI, ME__)\n";
-  for (const std::string& start : Words{"#define NOW __TIME__\n", paste, "#include \"now.h\"\n"}) {
+  const std::string quoted_paste =
+      "#pragma nv_diag_suppress 55\n#define PASTE(a, b) a##b\n#define TEXT(x) #x\n"
+      "#define QUOTED(x) TEXT(x)\n#define NOW QUOTED(PASTE(__TI, ME__))\n";
+  for (const std::string& start :
+       Words{"#define NOW __TIME__\n", paste, "#include \"now.h\"\n", quoted_paste}) {
     folder.Write("k.cu", start + "__device__ char now[] = NOW;\n");
     for (const int hours : {0, 7}) {
       Command command =
@@ -80,6 +84,15 @@ TEST_F(Exactness, TheClockIsTheClientsAndIsNeverStoredHoweverItIsSpelt) {
   }
   EXPECT_EQ(daemon_.stats().entries(), 0U);
   EXPECT_EQ(Build(client_, For(Text("@"))).log(), Directly(Text("@")).log);
+}
+
+TEST_F(Exactness, AClockThatIsOnlyMentionedIsNoUse) {
+  const SourceSpec source =
+      Text("// __TIME__\n#define UNUSED __DATE__\n#ifdef __TIME__\n" + Storing("1") + "#endif\n");
+  Build(client_, For(source));
+  const v1::Result again = Build(client_, For(source));
+  EXPECT_THAT(again, HasCode(Directly(source).cubin));
+  EXPECT_EQ(again.origin(), v1::ORIGIN_CACHE);
 }
 
 TEST_F(Exactness, TwoUnitsThatDifferOnlyInTheirHeadersLink) {
