@@ -7,11 +7,13 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/manifest/virtual_path.h"
 #include "base/os/file.h"
+#include "base/os/random_names.h"
 #include "client/programs/tool_command.h"
 
 namespace cubind::programs {
@@ -20,6 +22,9 @@ namespace {
 // In a text, a marked path stands between two of these. A real path has a sign before it.
 constexpr absl::string_view kMark("\0", 1);
 constexpr absl::string_view kRealSign = "=";
+
+constexpr absl::string_view kRealPrefix = "real ";
+constexpr absl::string_view kLenientPrefix = "any draw of ";
 
 std::string WithSlash(absl::string_view folder) {
   return absl::StrCat(folder, folder.empty() || absl::EndsWith(folder, "/") ? "" : "/");
@@ -37,9 +42,7 @@ bool IsTheSystems(absl::string_view folder) {
              [&](const char* part) { return absl::StartsWith(folder, part); });
 }
 
-bool CanBeInPath(char c) {
-  return absl::ascii_isalnum(c) || absl::StrContains("/._-+~", c) || !absl::ascii_isascii(c);
-}
+bool CanBeInPath(char c) { return IsInFileName(c) || c == '/'; }
 
 // Not after an escaped space, but after an escape sequence that sets a colour.
 bool CanStartPath(absl::string_view before) {
@@ -49,11 +52,16 @@ bool CanStartPath(absl::string_view before) {
 
 }  // namespace
 
+bool IsInFileName(char c) {
+  return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-' || c == '+' || c == '~' ||
+         !absl::ascii_isascii(c);
+}
+
 std::string CallFolders::Add(absl::string_view label, absl::string_view spelling, Use use) {
   Folder folder{.name = absl::StrCat(kVirtualPrefix, label, "/"),
                 .spelling = WithSlash(spelling),
                 .use = use};
-  if (IsTheSystems(folder.spelling)) return folder.spelling;
+  if (IsTheSystems(folder.spelling) || IsRewrittenByShell(spelling)) return folder.spelling;
   if (use != Use::kHeaders) {
     folder.real = WithSlash(RealPath(FromCaller(call_, spelling)).value_or(""));
     if (IsTheSystems(folder.real)) folder.real.clear();
@@ -64,6 +72,42 @@ std::string CallFolders::Add(absl::string_view label, absl::string_view spelling
 std::string CallFolders::AddPrograms(absl::string_view label, absl::string_view spelling) {
   Add(label, WithSlash(spelling) + "..", Use::kPrograms);
   return Add(absl::StrCat(label, "-bin"), spelling, Use::kPrograms);
+}
+
+std::optional<std::string> CallFolders::NameOf(absl::string_view label) const {
+  if (absl::ConsumePrefix(&label, kLenientPrefix)) {
+    const std::optional<std::string> name = NameOf(label);
+    if (!name) return std::nullopt;
+    // Only the whole path shows what was drawn, and the name is its end.
+    const std::string whole = FromCaller(call_, label == kFileNameLabel ? input_ : *name);
+    const std::vector<std::string> steps = absl::StrSplit(WithoutRandomNames(whole), '/');
+    return absl::StrJoin(steps.end() - 1 - std::ranges::count(*name, '/'), steps.end(), "/");
+  }
+  if (label == kRealInputLabel) return RealPath(FromCaller(call_, input_));
+  if (label == kFileNameLabel) return std::string(FileNameOf(input_));
+  if (label == kOutputLabel) return FromCaller(call_, output_);
+  if (label == kWorkingDirectoryLabel) return call_.working_directory;
+  if (label == kPwdLabel) {
+    // Compilers prefer the shell's spelling, if that is right.
+    const std::string named = VariableOf(call_, "PWD");
+    const bool is_right =
+        absl::StartsWith(named, "/") && RealPath(named) == call_.working_directory;
+    return is_right ? named : call_.working_directory;
+  }
+  const bool is_real = absl::ConsumePrefix(&label, kRealPrefix);
+  const auto folder = std::ranges::find(folders_, label, &Folder::label);
+  if (folder == folders_.end()) return std::nullopt;
+  if (!is_real) return folder->spelling;
+  const std::optional<std::string> real = RealPath(FromCaller(call_, folder->spelling));
+  return real ? WithSlash(*real) : FromCaller(call_, folder->spelling);
+}
+
+std::string CallFolders::RealLabel(absl::string_view label) {
+  return absl::StrCat(kRealPrefix, label);
+}
+
+std::string CallFolders::LenientLabel(absl::string_view label) {
+  return absl::StrCat(kLenientPrefix, label);
 }
 
 std::vector<CallFolders::Reading> CallFolders::Readings(absl::string_view path) const {
@@ -150,6 +194,16 @@ std::string CallFolders::InCallerTerms(absl::string_view text, absl::string_view
     const bool is_real = absl::ConsumePrefix(&piece, kRealSign);
     result +=
         absl::StrReplaceAll(Spell(piece, is_real).value_or(std::string(piece)), {{" ", space}});
+  }
+  return result;
+}
+
+std::string CallFolders::WithoutMarkedPaths(absl::string_view text) {
+  std::string result;
+  bool is_marked = true;
+  for (const absl::string_view piece : absl::StrSplit(text, kMark[0])) {
+    is_marked = !is_marked;
+    absl::StrAppend(&result, is_marked ? " " : piece);
   }
   return result;
 }

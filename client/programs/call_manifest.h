@@ -5,7 +5,8 @@
 
 #include "absl/status/statusor.h"
 #include "client/programs/call_view.h"
-#include "client/programs/file_access.h"
+#include "client/programs/held_paths.h"
+#include "client/programs/tool_command.h"
 #include "cubind/v1/cubind.pb.h"
 
 namespace cubind::programs {
@@ -13,16 +14,25 @@ namespace cubind::programs {
 // What is known of one observed run of a tool.
 struct ObservedRun {
   const ToolCall& call;
+  const ToolCommand& command;
   const CallFolders& folders;
-  const std::vector<FileAccess>& accesses;
+  const ToolReport& report;
   // The options and variables that are in the key as they stand.
   const std::vector<std::string>& words;
   // Paths that the result depends on, though the kernel may not show it so.
-  std::vector<std::string> other_paths;
+  const std::vector<std::string>& other_paths;
+  // Its messages and dependency file, without the paths that a hit can put right.
+  std::string messages;
+};
+
+struct RunManifest {
+  std::vector<v1::Observation> files;
+  // `files` has these too.
+  HeldPaths held;
 };
 
 // Says what the run depended on, in paths that `view` of any other caller can check. Fails with
 // the reason if the result must not be stored.
-absl::StatusOr<std::vector<v1::Observation>> ManifestOfRun(const ObservedRun& run, CallView& view);
+absl::StatusOr<RunManifest> ManifestOfRun(const ObservedRun& run, CallView& view);
 
 }  // namespace cubind::programs

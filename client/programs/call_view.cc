@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <fstream>
 #include <set>
 
 #include "absl/strings/match.h"
@@ -12,14 +13,32 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/manifest/digest_memo.h"
+#include "base/manifest/path_condition.h"
+#include "base/manifest/virtual_path.h"
 #include "client/programs/tool_command.h"
+#include "client/programs/tool_environment.h"
 
 namespace cubind::programs {
 namespace {
 
 constexpr absl::string_view kVariable = "/@variable/";
-constexpr absl::string_view kToolName = "/@name";
+constexpr absl::string_view kName = "/@path of/";
+constexpr absl::string_view kTime = "/@mtime/";
+constexpr absl::string_view kShortcut = "/@shortcut/";
 constexpr absl::string_view kListing = "/@listing/";
+
+// What -march=native and -mtune=native go by, from the first processor's lines.
+std::string DescribeCpu() {
+  std::ifstream lines("/proc/cpuinfo");
+  std::string description;
+  for (std::string line; std::getline(lines, line) && !line.empty();) {
+    for (const char* field : {"vendor_id", "cpu family", "model", "cache size", "flags"}) {
+      if (absl::StartsWith(line, field)) absl::StrAppend(&description, line, "\n");
+    }
+  }
+  return description;
+}
 
 }  // namespace
 
@@ -27,7 +46,13 @@ std::string CallView::PathOfVariable(absl::string_view name) {
   return absl::StrCat(kVariable, name);
 }
 
-std::string CallView::PathOfToolName() { return std::string(kToolName); }
+std::string CallView::PathOfName(absl::string_view label) { return absl::StrCat(kName, label); }
+
+std::string CallView::PathOfTime(absl::string_view file) { return absl::StrCat(kTime, file); }
+
+std::string CallView::PathOfShortcut(absl::string_view folder) {
+  return absl::StrCat(kShortcut, folder);
+}
 
 std::string CallView::PathOfListing(absl::string_view folder) {
   return absl::StrCat(kListing, folder);
@@ -40,22 +65,11 @@ std::string CallView::PathOfSearch(absl::string_view variable, size_t skipped,
 
 FileState CallView::Look(absl::string_view path, bool read) {
   if (absl::StrContains(path, '\0')) return {};
-  if (path == kToolName) return StateOfText(path, FileNameOf(call_.arguments.front()));
-  absl::string_view rest = path;
-  if (absl::ConsumePrefix(&rest, kVariable)) return StateOfText(path, VariableOf(call_, rest));
-  if (absl::ConsumePrefix(&rest, kListing)) {
-    const std::optional<std::string> folder = folders_.Spell(rest);
-    if (!folder) return {};
-    std::set<std::string> names;
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(FromCaller(call_, *folder), error), end;
-         !error && entry != end; entry.increment(error)) {
-      names.insert(entry->path().filename());
-    }
-    return error ? FileState() : StateOfText(path, absl::StrJoin(names, "/"));
-  }
+  if (!absl::StartsWith(path, kVirtualPrefix)) return LookAtFile(std::string(path), read);
+  if (const std::optional<FileState> state = LookAtCaller(path)) return *state;
+  if (const std::optional<FileState> state = LookAtAspectOfFile(path)) return *state;
   for (const absl::string_view variable : kSearchVariables) {
-    rest = path;
+    absl::string_view rest = path;
     if (!absl::ConsumePrefix(&rest, "/@") || !absl::ConsumePrefix(&rest, variable) ||
         !absl::ConsumePrefix(&rest, "/")) {
       continue;
@@ -69,6 +83,46 @@ FileState CallView::Look(absl::string_view path, bool read) {
   }
   const std::optional<std::string> spelled = folders_.Spell(path);
   return spelled ? LookAtFile(*spelled, read) : FileState();
+}
+
+std::optional<FileState> CallView::LookAtCaller(absl::string_view path) {
+  absl::string_view rest = path;
+  if (absl::ConsumePrefix(&rest, kVariable)) return StateOfText(path, FindVariable(call_, rest));
+  if (absl::ConsumePrefix(&rest, kName)) return StateOfText(path, folders_.NameOf(rest));
+  if (const std::optional<PathCondition> held = PathCondition::FromPath(path)) {
+    if (!accepts_paths_ && folders_.NameOf(held->label) != held->name) return FileState();
+    return FileState{FileKind::kDirectory, StateOfText(path, "").identity};
+  }
+  if (path == kToolName) return StateOfText(path, std::string(FileNameOf(call_.arguments.front())));
+  if (path == kCpu) return StateOfText(path, DescribeCpu());
+  if (path == kTerminal) return StateOfText(path, absl::StrCat(call_.terminal_width));
+  if (path != kEnvironment) return std::nullopt;
+  return StateOfText(path, absl::StrJoin(AllCountedVariables(call_), absl::string_view("\0", 1)));
+}
+
+std::optional<FileState> CallView::LookAtAspectOfFile(absl::string_view path) {
+  absl::string_view rest = path;
+  const auto is = [&](absl::string_view aspect) { return absl::ConsumePrefix(&rest, aspect); };
+  if (!is(kTime) && !is(kShortcut) && !is(kListing)) return std::nullopt;
+  const std::optional<std::string> spelled = folders_.Spell(rest);
+  if (!spelled) return FileState();
+  const std::string whole = FromCaller(call_, *spelled);
+  if (absl::StartsWith(path, kTime)) {
+    struct stat info {};
+    if (stat(whole.c_str(), &info) != 0) return FileState();
+    return StateOfText(absl::StrCat(kTime, info.st_mtime), "");
+  }
+  if (absl::StartsWith(path, kShortcut)) {
+    const size_t size = absl::StripSuffix(*spelled, "/").size();
+    return StateOfText(path, RealPath(whole).value_or(whole).size() < size ? "yes" : "no");
+  }
+  std::set<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(whole, error), end; !error && entry != end;
+       entry.increment(error)) {
+    names.insert(entry->path().filename());
+  }
+  return error ? FileState() : StateOfText(path, absl::StrJoin(names, "/"));
 }
 
 const std::vector<std::string>& CallView::SearchFolders(absl::string_view variable) {
@@ -108,7 +162,7 @@ FileState CallView::LookAtFile(const std::string& path, bool read) {
                : S_ISREG(info.st_mode) ? FileKind::kRegular
                                        : FileKind::kUnreadable;
   if (!read || state.kind != FileKind::kRegular) return state;
-  if (const absl::StatusOr<Digest> digest = memo_.DigestOf(whole); digest.ok()) {
+  if (const absl::StatusOr<Digest> digest = DigestMemo::OfThisUser().DigestOf(whole); digest.ok()) {
     state.digest = *digest;
   } else {
     state.kind = FileKind::kUnreadable;
@@ -116,9 +170,10 @@ FileState CallView::LookAtFile(const std::string& path, bool read) {
   return state;
 }
 
-FileState CallView::StateOfText(absl::string_view path, absl::string_view text) {
+FileState CallView::StateOfText(absl::string_view path, const std::optional<std::string>& text) {
+  if (!text) return {};
   return {FileKind::kRegular, identities_.try_emplace(path, identities_.size() + 1).first->second,
-          Digest::Of(text)};
+          Digest::Of(*text)};
 }
 
 }  // namespace cubind::programs

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "base/manifest/digest_memo.h"
 #include "base/manifest/manifest.h"
 #include "client/programs/call_folders.h"
 
@@ -16,13 +16,24 @@ namespace cubind::programs {
 // the other things that a tool can depend on. Not thread-safe.
 class CallView {
  public:
-  CallView(const ToolCall& call, const CallFolders& folders, DigestMemo& memo)
-      : call_(call), folders_(folders), memo_(memo) {}
+  // The paths of the name by which the tool was called, of all variables together, of the CPU's
+  // model and features, and of the width of the caller's terminal.
+  static constexpr char kToolName[] = "/@name";
+  static constexpr char kEnvironment[] = "/@environment";
+  static constexpr char kCpu[] = "/@CPU";
+  static constexpr char kTerminal[] = "/@terminal";
+
+  CallView(const ToolCall& call, const CallFolders& folders, bool accepts_paths)
+      : call_(call), folders_(folders), accepts_paths_(accepts_paths) {}
 
   // The path of a variable's value.
   static std::string PathOfVariable(absl::string_view name);
-  // The path of the name by which the tool was called.
-  static std::string PathOfToolName();
+  // The path of what a label of CallFolders stands for.
+  static std::string PathOfName(absl::string_view label);
+  // A path that is one file with another such exactly if the two files have one mtime.
+  static std::string PathOfTime(absl::string_view file);
+  // The path of whether a folder's real path is shorter than its spelling.
+  static std::string PathOfShortcut(absl::string_view folder);
   // The path of the names in a folder.
   static std::string PathOfListing(absl::string_view folder);
   // The path of the file that a search of a variable's folders finds after `skipped` others.
@@ -37,12 +48,14 @@ class CallView {
   std::vector<std::string> Search(absl::string_view variable, absl::string_view name);
 
  private:
+  std::optional<FileState> LookAtCaller(absl::string_view path);
+  std::optional<FileState> LookAtAspectOfFile(absl::string_view path);
   FileState LookAtFile(const std::string& path, bool read);
-  FileState StateOfText(absl::string_view path, absl::string_view text);
+  FileState StateOfText(absl::string_view path, const std::optional<std::string>& text);
 
   const ToolCall& call_;
   const CallFolders& folders_;
-  DigestMemo& memo_;
+  const bool accepts_paths_;
   absl::flat_hash_map<std::string, std::vector<std::string>> search_folders_;
   absl::flat_hash_map<std::string, uint64_t> identities_;
 };

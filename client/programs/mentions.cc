@@ -1,7 +1,6 @@
 #include "client/programs/mentions.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -10,69 +9,102 @@
 #include "absl/strings/strip.h"
 #include "base/os/file.h"
 #include "client/files/include_scan.h"
+#include "client/programs/products.h"
 
 namespace cubind::programs {
 namespace {
-
-// Several times faster than std::string_view's search, where the first character is common.
-bool Has(absl::string_view text, absl::string_view part) {
-  return memmem(text.data(), text.size(), part.data(), part.size()) != nullptr;
-}
 
 absl::string_view LastPartOf(absl::string_view folder) {
   return FileNameOf(absl::StripSuffix(folder, "/"));
 }
 
-bool UsesClock(absl::string_view text) {
-  return Has(text, "__TIME__") || Has(text, "__DATE__") || Has(text, "__TIMESTAMP__");
+// Whether the text spells the folder, a path in it, or one above it that a macro or a script could
+// go on from. A single step such as "/tmp" is too common to count as that.
+bool LeadsTo(absl::string_view text, absl::string_view folder) {
+  folder = absl::StripSuffix(folder, "/");
+  const absl::string_view start = folder.substr(0, folder.find('/', folder.find('/', 1) + 1));
+  for (size_t at = FindIn(text, start); at != text.npos; at = FindIn(text, start, at + 1)) {
+    const absl::string_view rest = text.substr(at);
+    const size_t size = std::ranges::mismatch(rest, folder).in1 - rest.begin();
+    const bool is_whole_step =
+        size == folder.size() || folder[size] == '/' || rest[size - 1] == '/';
+    if (is_whole_step && (size == rest.size() || !IsInFileName(rest[size]))) return true;
+  }
+  return false;
+}
+
+bool HasComputedInclude(absl::string_view text) {
+  constexpr absl::string_view kWord = "include";
+  for (size_t at = FindIn(text, kWord); at != text.npos; at = FindIn(text, kWord, at + 1)) {
+    const absl::string_view before = absl::StripTrailingAsciiWhitespace(text.substr(0, at));
+    if (!absl::EndsWith(before, "#") && !absl::EndsWith(before, "__has_")) continue;
+    absl::string_view rest = absl::StripPrefix(text.substr(at + kWord.size()), "_next");
+    rest.remove_prefix(std::min(rest.find_first_not_of(" \t("), rest.size()));
+    if (!rest.empty() && (absl::ascii_isalpha(rest[0]) || rest[0] == '_')) return true;
+  }
+  return false;
 }
 
 }  // namespace
 
-void Mentions::AddText(absl::string_view text) {
-  uses_clock_ |= UsesClock(text);
+bool AsksAboutCpu(absl::string_view options) {
+  return Has(options, "arch=native") || Has(options, "tune=native") || Has(options, "cpu=native") ||
+         Has(options, "l1-cache-size=");
+}
+
+void Mentions::AddText(const std::string& path, absl::string_view text) {
+  const std::vector<CallFolders::Reading> readings = folders_.Readings(path);
+  const bool is_users =
+      path == folders_.input() ||
+      (!readings.empty() && readings.front().folder->use != CallFolders::Use::kPrograms);
+  AddMacrosOf(text, is_users);
+  AddValue(text);
   has_assembler_includes_ |= Has(text, ".incbin") || Has(text, ".include ");
-  if (absl::StartsWith(text, "#!")) AddVariablesOf(text);
+  has_computed_includes_ |= is_users && HasComputedInclude(text);
   for (const Include& include : ScanIncludes(text)) {
     for (const absl::string_view part : absl::StrSplit(include.name, '/')) parts_.emplace(part);
   }
+  // For a name that comes from a macro.
   for (const CallFolders::Folder& folder : folders_.folders()) {
-    for (const std::string* prefix : {&folder.spelling, &folder.real}) {
-      if (absl::StartsWith(*prefix, "/") && Has(text, *prefix)) prefixes_.insert(*prefix);
-    }
-    // For a name that comes from a macro.
     const absl::string_view last = LastPartOf(folder.spelling);
     if (Has(text, absl::StrCat("\"", last, "/"))) parts_.emplace(last);
   }
 }
 
 void Mentions::AddWord(absl::string_view word) {
-  uses_clock_ |= UsesClock(word);
+  AddMacrosOf(word, true);
+  AddValue(word);
   words_.emplace_back(word);
   for (const absl::string_view part : absl::StrSplit(word, absl::ByAnyChar("/=,:\"<> "))) {
     parts_.emplace(part);
   }
+}
+
+void Mentions::AddValue(absl::string_view value) {
+  asks_about_cpu_ |= Has(value, "=native") && AsksAboutCpu(value);
   for (const CallFolders::Folder& folder : folders_.folders()) {
     for (const std::string* prefix : {&folder.spelling, &folder.real}) {
-      if (absl::StartsWith(*prefix, "/") && Has(word, absl::StripSuffix(*prefix, "/"))) {
+      if (absl::StartsWith(*prefix, "/") && !prefixes_.contains(*prefix) &&
+          LeadsTo(value, *prefix)) {
         prefixes_.insert(*prefix);
       }
     }
   }
 }
 
-void Mentions::AddVariablesOf(absl::string_view script) {
-  for (size_t at = script.find('$'); at != script.npos; at = script.find('$', at + 1)) {
-    const absl::string_view rest = absl::StripPrefix(script.substr(at + 1), "{");
-    const auto* end =
-        std::ranges::find_if(rest, [](char c) { return !absl::ascii_isalnum(c) && c != '_'; });
-    const std::string name(rest.begin(), end);
-    // What a search of PATH finds is in the manifest already.
-    if (!name.empty() && !absl::ascii_isdigit(name[0]) && name != "PATH") variables_.insert(name);
-  }
+void Mentions::AddMacrosOf(absl::string_view text, bool is_users) {
+  asks_for_file_name_ |= is_users && (Has(text, "_FILE__") || Has(text, "__builtin_FILE") ||
+                                      Has(text, "source_location"));
+  asks_for_timestamp_ |= Has(text, "__TIMESTAMP__");
+  asks_for_date_or_time_ |= Has(text, "__TIME__") || Has(text, "__DATE__");
 }
 
 bool Mentions::IsNamedOutright(const std::string& path, const CallFolders::Reading& reading) const {
+  // Macros can put a path together from any pieces.
+  if (has_computed_includes_ && reading.folder->use != CallFolders::Use::kPrograms &&
+      !reading.rest.empty() && !IsIncluded(FileNameOf(path))) {
+    return true;
+  }
   if (absl::StartsWith(path, "/")) return prefixes_.contains(reading.prefix());
   // A relative path may have started from the working directory.
   const absl::string_view start = absl::StripPrefix(path, "./");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -12,6 +13,7 @@
 #include "absl/strings/strip.h"
 #include "base/os/file.h"
 #include "base/status.h"
+#include "client/programs/tool_environment.h"
 
 namespace cubind::programs {
 namespace {
@@ -20,28 +22,14 @@ using enum ToolOption::Role;
 using Words = std::vector<std::string>;
 
 constexpr uint64_t kMaxOptionsFileSize = uint64_t{1} << 20;
-constexpr int kMaxOptionsFiles = 64;
-
-// Options of the host compiler that name further outputs after the first, or ask about this CPU.
-constexpr absl::string_view kUnservedForHost[] = {"-M",
-                                                  "-save-temps",
-                                                  "-gsplit-dwarf",
-                                                  "--coverage",
-                                                  "-ftest-coverage",
-                                                  "-fprofile-",
-                                                  "-fdump-",
-                                                  "-fstack-usage",
-                                                  "-ftime-trace",
-                                                  "-fcallgraph-info",
-                                                  "-march=native",
-                                                  "-mtune=native",
-                                                  "-mcpu=native"};
+constexpr size_t kMaxOptionsFiles = 64;
 
 absl::Status Unserved(absl::string_view reason) { return absl::UnimplementedError(reason); }
 
 // Splits as nvcc does. In a file, quotes only hold a word together; in a variable they stay in it.
 absl::StatusOr<Words> SplitWords(absl::string_view text, bool is_file) {
-  Words words(1);
+  Words words;
+  bool is_in_word = false;
   bool is_quoted = false;
   for (const char c : text) {
     const bool is_space = c == ' ' || (is_file && (c == '\t' || c == '\r' || c == '\n'));
@@ -49,14 +37,11 @@ absl::StatusOr<Words> SplitWords(absl::string_view text, bool is_file) {
       return Unserved("escapes or control characters in options");
     }
     if (c == '"') is_quoted = !is_quoted;
-    if (is_space && !is_quoted) {
-      words.emplace_back();
-    } else if (c != '"' || !is_file) {
-      words.back() += c;
-    }
+    const bool was_in_word = std::exchange(is_in_word, is_quoted || !is_space);
+    if (is_in_word && !was_in_word) words.emplace_back();
+    if (is_in_word && (c != '"' || !is_file)) words.back() += c;
   }
   if (is_quoted) return Unserved("an open quote in options");
-  std::erase(words, "");
   return words;
 }
 
@@ -90,7 +75,6 @@ class CommandReader {
  private:
   absl::Status Take(const ToolOption& option, const std::string& value);
   absl::Status ReadOptionsFiles(const std::string& names);
-  absl::Status CheckForHost(absl::string_view options);
   void NoteTarget(absl::string_view value);
   absl::Status NameNvccOutputs();
 
@@ -98,32 +82,29 @@ class CommandReader {
   ToolCommand command_;
   Words inputs_;
   Words phases_;
-  Words unknown_;
   std::map<ToolOption::Role, std::string> names_;
   bool links_ = false;
-  bool forwards_unknown_ = false;
   bool wants_dependencies_ = false;
-  int options_files_ = 0;
 };
 
 absl::Status CommandReader::Read(const Words& words) {
+  bool may_be_value = false;
   for (auto word = words.begin(); word != words.end(); ++word) {
-    const auto first = word;
-    if (word->size() < 2 || word->front() != '-') {
-      inputs_.push_back(*word);
-    } else if (std::optional<OptionWord> read = ReadOptionWord(call_.tool, *word)) {
-      const ToolOption& option = *read->option;
-      if (option.takes_value && !read->value) {
-        if (++word == words.end()) return Unserved(absl::StrCat(*first, " without a value"));
-        read->value = *word;
+    const bool is_option = word->size() > 1 && word->front() == '-';
+    std::optional<OptionWord> read = is_option ? ReadOptionWord(call_.tool, *word) : std::nullopt;
+    if (read) {
+      if (read->option->takes_value && !read->value) {
+        if (word + 1 == words.end()) return Unserved(absl::StrCat(*word, " without a value"));
+        read->value = *++word;
       }
-      CUBIND_RETURN_IF_ERROR(Take(option, read->value.value_or("")));
-      if (names_.contains(option.role) || option.role == kOptionsFile) continue;
+      CUBIND_RETURN_IF_ERROR(Take(*read->option, read->value.value_or("")));
+    } else if (is_option || (may_be_value && !IsSource(*word))) {
+      // An option of a newer CUDA or of the host compiler. What it does will be seen.
+      command_.settings.push_back({kPlain, "", *word});
     } else {
-      unknown_.push_back(*word);
-      command_.settings.push_back({kForHost, "", *word});
+      inputs_.push_back(*word);
     }
-    command_.words.insert(command_.words.end(), first, word + 1);
+    may_be_value = is_option && !read;
   }
   return absl::OkStatus();
 }
@@ -136,6 +117,8 @@ absl::Status CommandReader::Take(const ToolOption& option, const std::string& va
     case kLink:
       links_ = true;
       break;
+    case kPreprocess:
+      return Unserved(kPreprocessing);
     case kUnserved:
       return Unserved(absl::StrCat(call_.tool, " ", name));
     case kOptionsFile:
@@ -144,7 +127,7 @@ absl::Status CommandReader::Take(const ToolOption& option, const std::string& va
     case kOutputFolder:
     case kDependencyFile:
     case kDependencyTarget:
-      if (!value.empty() && value.find_first_of("\"\\") == std::string::npos &&
+      if (!value.empty() && !IsRewrittenByShell(value) &&
           names_.try_emplace(option.role, value).second) {
         return absl::OkStatus();
       }
@@ -156,7 +139,7 @@ absl::Status CommandReader::Take(const ToolOption& option, const std::string& va
     case kIncludeFolder:
     case kSystemFolder:
     case kPreInclude:
-      if (value.find_first_of("\"\\") != std::string::npos) {
+      if (IsRewrittenByShell(value)) {
         command_.settings.push_back({kPlain, name, value});
         return absl::OkStatus();
       }
@@ -164,23 +147,15 @@ absl::Status CommandReader::Take(const ToolOption& option, const std::string& va
         command_.settings.push_back({option.role, name, std::string(path)});
       }
       return absl::OkStatus();
-    case kForHost:
-      CUBIND_RETURN_IF_ERROR(CheckForHost(value));
-      break;
     case kPhase:
       phases_.emplace_back(option.name);
       break;
     default:
       break;
   }
-  forwards_unknown_ |= option.role == kForwardUnknown;
   wants_dependencies_ |= option.role == kDependencies;
-  command_.has_debug_paths |= option.role == kDebug;
-  command_.is_relocatable |=
-      (option.role == kRelocatable && value != "false") || name == "--device-c";
   if (name == "--gpu-architecture" || name == "--generate-code" || name == "--gpu-name") {
     if (absl::StrContains(value, "native")) return Unserved("-arch=native");
-    command_.is_relocatable |= absl::StrContains(value, "lto_");
     NoteTarget(value);
   }
   command_.settings.push_back({option.role, name, value});
@@ -189,25 +164,15 @@ absl::Status CommandReader::Take(const ToolOption& option, const std::string& va
 
 absl::Status CommandReader::ReadOptionsFiles(const std::string& names) {
   for (const absl::string_view name : absl::StrSplit(names, ',')) {
-    if (++options_files_ > kMaxOptionsFiles || IsNoFileOfTheCallers(call_, std::string(name))) {
+    command_.options_files.emplace_back(name);
+    if (command_.options_files.size() > kMaxOptionsFiles ||
+        IsNoFileOfTheCallers(call_, std::string(name))) {
       return Unserved("an options file that cannot be read");
     }
     const absl::StatusOr<std::string> text = ReadFile(FromCaller(call_, name), kMaxOptionsFileSize);
     if (!text.ok()) return Unserved("an options file that cannot be read");
     CUBIND_ASSIGN_OR_RETURN(const Words words, SplitWords(*text, /*is_file=*/true));
     CUBIND_RETURN_IF_ERROR(Read(words));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CommandReader::CheckForHost(absl::string_view options) {
-  for (const absl::string_view option : absl::StrSplit(options, absl::ByAnyChar(", \"'"))) {
-    for (const absl::string_view unserved : kUnservedForHost) {
-      if (absl::StartsWith(option, unserved)) {
-        return Unserved(absl::StrCat("the host compiler's ", option));
-      }
-    }
-    command_.has_debug_paths |= absl::StartsWith(option, "-g") && option != "-g0";
   }
   return absl::OkStatus();
 }
@@ -233,10 +198,16 @@ absl::Status CommandReader::NameNvccOutputs() {
   const std::string folder = names_.contains(kOutputFolder) ? names_[kOutputFolder] + "/" : "";
   if (output.empty() && phases_.size() > 1) return Unserved("several phases without -o");
   const std::string& phase = phases_.front();
-  const bool is_object = phase == "compile" || absl::StartsWith(phase, "device-");
-  const std::string suffix = is_object ? ".o" : phase == "optix-ir" ? ".optixir" : "." + phase;
-  const std::string name = output.empty() ? WithSuffix(FileNameOf(command_.input), suffix) : output;
-  if (output.empty()) output = folder + name;
+  const auto is_object = [](const std::string& name) {
+    return name == "compile" || absl::StartsWith(name, "device-");
+  };
+  command_.is_object = std::ranges::any_of(phases_, is_object);
+  const std::string suffix = command_.is_object    ? ".o"
+                             : phase == "optix-ir" ? ".optixir"
+                                                   : "." + phase;
+  const absl::string_view source = FileNameOf(command_.input);
+  const std::string target = output.empty() ? WithSuffix(source, ".o") : output;
+  if (output.empty()) output = folder + WithSuffix(source, suffix);
 
   const bool names_dependencies =
       names_.contains(kDependencyFile) || names_.contains(kDependencyTarget);
@@ -244,8 +215,7 @@ absl::Status CommandReader::NameNvccOutputs() {
     return names_dependencies ? Unserved("-MF or -MT without -MD") : absl::OkStatus();
   command_.dependency_file =
       names_.try_emplace(kDependencyFile, WithSuffix(output, ".d")).first->second;
-  command_.dependency_target = folder + names_.try_emplace(kDependencyTarget, name).first->second;
-  command_.words.insert(command_.words.end(), {"-MT", command_.dependency_target});
+  command_.dependency_target = folder + names_.try_emplace(kDependencyTarget, target).first->second;
   return absl::OkStatus();
 }
 
@@ -255,15 +225,9 @@ absl::StatusOr<ToolCommand> CommandReader::Finish() && {
     return Unserved(std::ranges::any_of(inputs_, IsSource) ? "a compile and link by nvcc"
                                                            : kPlainLink);
   }
-  for (const std::string& word : unknown_) {
-    if (!forwards_unknown_) return Unserved(absl::StrCat("the unknown option ", word));
-    CUBIND_RETURN_IF_ERROR(CheckForHost(word));
-  }
   if (inputs_.size() != 1) return Unserved("no single input");
-  // nvcc gives its words to a shell.
-  for (const std::string& word : command_.words) {
-    if (is_nvcc && word.find_first_of("$`") != std::string::npos)
-      return Unserved("$ or ` in an option");
+  if (is_nvcc && IsRewrittenByShell(inputs_.front())) {
+    return Unserved("a source whose name a shell would rewrite");
   }
   command_.input = inputs_.front();
   command_.output = names_[kOutput];
@@ -300,12 +264,11 @@ absl::StatusOr<ToolCommand> ToolCommand::Parse(const ToolCall& call) {
 }
 
 std::string VariableOf(const ToolCall& call, absl::string_view name) {
-  for (absl::string_view variable : call.environment) {
-    if (absl::ConsumePrefix(&variable, name) && absl::ConsumePrefix(&variable, "=")) {
-      return std::string(variable);
-    }
-  }
-  return "";
+  return FindVariable(call, name).value_or("");
+}
+
+bool IsRewrittenByShell(absl::string_view word) {
+  return word.find_first_of("$`\"\\\n") != word.npos || absl::StartsWith(word, "~");
 }
 
 std::string FromCaller(const ToolCall& call, absl::string_view path) {

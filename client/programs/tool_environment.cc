@@ -2,67 +2,143 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/os/file.h"
 #include "client/dropin/launch.h"
+#include "client/programs/variable_watch.h"
 
 namespace cubind::programs {
 namespace {
 
-// How the entries start: with '=' it is one name, and without it a family.
-constexpr absl::string_view kReadByBoth[] = {"LD_PRELOAD=", "LD_AUDIT=", "PTXAS_", "OCG_"};
-constexpr absl::string_view kReadByNvcc[] = {
-    // nvcc and its profile
-    "NVCC_CCBIN=", "INCLUDES=", "SYSTEM_INCLUDES=", "CUDAFE_FLAGS=", "CICC_PATH=", "NVASM_FLAGS=",
-    "NVLINK_FLAGS=", "TOP=", "compiler-bindir=",
-    // Its steps
-    "NVVM", "NV_NVVM_", "LIBNVVM_", "LLVM_OVERRIDE_PRODUCER=", "EDG_",
-    // gcc, clang, and the wrappers of Nix and conda
-    "CPATH=", "C_INCLUDE_PATH=", "CPLUS_INCLUDE_PATH=", "COMPILER_PATH=", "GCC_EXEC_PREFIX=",
-    "GCC_COMPARE_DEBUG=", "GCC_COLORS=", "GCC_URLS=", "GCC_EXTRA_DIAGNOSTIC_OUTPUT=",
-    "DEPENDENCIES_OUTPUT=", "SUNPRO_DEPENDENCIES=", "SOURCE_DATE_EPOCH=", "CCC_OVERRIDE_OPTIONS=",
-    "CLANG_CONFIG_FILE_", "CLANG_NO_DEFAULT_CONFIG=", "NIX_CFLAGS_", "NIX_HARDENING_",
-    "CONDA_BUILD_SYSROOT=", "BASH_ENV="};
+constexpr absl::string_view kInKey[] = {"LD_PRELOAD", "LD_AUDIT",       "NVCC_CCBIN",
+                                        "CPATH",      "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"};
+
+constexpr absl::string_view kExempt[] = {
+    // Where temporary files go.
+    "TMPDIR", "TMP", "TEMP", "TEMPDIR",
+    // Their whole effect shows in the files that were touched, or in the paths that a result holds.
+    "PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "PWD",
+    // Their words are in the key as options.
+    "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS",
+    // What shells and make note about themselves. gcc looks there for make's job server.
+    "_", "OLDPWD", "SHLVL", "MAKEFLAGS", "MFLAGS", "MAKELEVEL",
+    // It counts once there are messages on a terminal.
+    "TERM"};
+
+bool Counts(absl::string_view name) {
+  return std::ranges::count(kInKey, name) + std::ranges::count(kExempt, name) == 0 &&
+         !absl::StartsWith(name, "CUBIND_");
+}
+
+bool IsInName(char c) { return absl::ascii_isalnum(c) || c == '_'; }
+
+// nvcc runs each step as `sh -c COMMAND`. Returns false unless that only starts one program.
+bool AddVariablesOfCommand(const ToolStep& step, std::set<std::string>& names) {
+  if (FileNameOf(step.program) != "sh" || step.arguments.size() < 3 || step.arguments[1] != "-c") {
+    return false;
+  }
+  const absl::string_view command = step.arguments.back();
+  const absl::string_view first = command.substr(0, command.find(' '));
+  for (const char* builtin : {".", "source", "eval", "exec", "command", "export", "set"}) {
+    if (first == builtin) return false;
+  }
+  names.insert(absl::StrCat("BASH_FUNC_", absl::StrReplaceAll(first, {{"\"", ""}}), "%%"));
+  char quote = 0;
+  for (size_t at = 0; at < command.size(); ++at) {
+    const char c = command[at];
+    if (quote == '\'' || c == quote) {
+      if (c == quote) quote = 0;
+    } else if (c == '\\') {
+      ++at;
+    } else if (c == '$') {
+      absl::string_view rest = command.substr(at + 1);
+      const bool has_braces = absl::ConsumePrefix(&rest, "{");
+      const std::string name(rest.begin(), std::ranges::find_if_not(rest, IsInName));
+      if (name.empty() || (has_braces && !absl::StartsWith(rest.substr(name.size()), "}"))) {
+        return false;
+      }
+      names.insert(name);
+    } else if (c == '`' || (quote == 0 && absl::StrContains(";&|(\n", c))) {
+      return false;
+    } else if (quote == 0 && c == '~') {
+      names.insert("HOME");
+    } else if (quote == 0 && (c == '"' || c == '\'')) {
+      quote = c;
+    }
+  }
+  return true;
+}
 
 }  // namespace
 
 std::vector<std::string> EnvironmentOfRun(const ToolCall& call) {
-  std::vector<std::string> environment;
-  for (const std::string& variable : call.environment) {
-    if (absl::string_view value = variable; absl::ConsumePrefix(&value, "LD_PRELOAD=")) {
-      std::vector<absl::string_view> libraries =
-          absl::StrSplit(value, absl::ByAnyChar(": "), absl::SkipEmpty());
-      std::erase_if(libraries, [](auto path) { return absl::EndsWith(path, dropin::kShimFile); });
-      if (!libraries.empty()) environment.push_back("LD_PRELOAD=" + absl::StrJoin(libraries, ":"));
-    } else if (!absl::StartsWith(variable, "TMPDIR=") &&
-               !absl::StartsWith(variable, "NVCC_PREPEND_FLAGS=") &&
-               !absl::StartsWith(variable, "NVCC_APPEND_FLAGS=")) {
-      environment.push_back(variable);
-    }
+  std::vector<std::string> environment = call.environment;
+  for (std::string& variable : environment) {
+    if (!absl::StartsWith(variable, "LD_PRELOAD=")) continue;
+    absl::StrReplaceAll({{dropin::kShimFile, kVariableWatchFile}}, &variable);
   }
   return environment;
 }
 
 std::map<std::string, std::string> VariablesInKey(const ToolCall& call) {
   std::map<std::string, std::string> variables;
-  for (const std::string& variable : EnvironmentOfRun(call)) {
-    const auto is_it = [&](absl::string_view start) { return absl::StartsWith(variable, start); };
-    if (std::ranges::any_of(kReadByBoth, is_it) ||
-        (call.tool == "nvcc" && std::ranges::any_of(kReadByNvcc, is_it))) {
-      const size_t sign = variable.find('=');
-      variables.try_emplace(variable.substr(0, sign), variable.substr(sign + 1));
+  for (const absl::string_view name : kInKey) {
+    std::optional<std::string> value = FindVariable(call, name);
+    if (!value || (call.tool != "nvcc" && !absl::StartsWith(name, "LD_"))) continue;
+    if (name == "LD_PRELOAD") {
+      std::vector<std::string> libraries =
+          absl::StrSplit(*value, absl::ByAnyChar(": "), absl::SkipEmpty());
+      std::erase_if(libraries, [](auto& path) { return absl::EndsWith(path, dropin::kShimFile); });
+      value = absl::StrJoin(libraries, ":");
     }
+    if (!value->empty() || name == "NVCC_CCBIN") variables.emplace(name, *std::move(value));
   }
-  std::erase_if(variables, [](const auto& entry) {
-    return entry.second.empty() && HoldsIncludeFolders(entry.first);
-  });
   return variables;
 }
 
 bool HoldsIncludeFolders(absl::string_view variable) {
   return variable == "CPATH" || variable == "C_INCLUDE_PATH" || variable == "CPLUS_INCLUDE_PATH";
+}
+
+VariablesRead VariablesRead::Of(const std::vector<ToolStep>& steps) {
+  VariablesRead read;
+  for (const ToolStep& step : steps) {
+    std::ranges::copy_if(step.variables, std::inserter(read.names, read.names.end()), Counts);
+    // GCC and LLVM hold the whole environment only to hand it to their own steps.
+    const bool asks_by_name = step.reach == ToolStep::Reach::kGetenv || IsGcc(step) ||
+                              AsksFor(step, "LLVM_OVERRIDE_PRODUCER");
+    if (!asks_by_name && !AddVariablesOfCommand(step, read.names)) read.are_all = true;
+  }
+  return read;
+}
+
+std::set<std::string> AllCountedVariables(const ToolCall& call) {
+  std::set<std::string> variables;
+  for (const std::string& variable : call.environment) {
+    if (Counts(variable.substr(0, variable.find('=')))) variables.insert(variable);
+  }
+  return variables;
+}
+
+std::optional<std::string> FindVariable(const ToolCall& call, absl::string_view name) {
+  for (absl::string_view variable : call.environment) {
+    if (absl::ConsumePrefix(&variable, name) && absl::ConsumePrefix(&variable, "=")) {
+      return std::string(variable);
+    }
+  }
+  return std::nullopt;
+}
+
+bool IsGcc(const ToolStep& step) { return AsksFor(step, "GCC_EXEC_PREFIX"); }
+
+bool AsksFor(const ToolStep& step, absl::string_view variable) {
+  return std::ranges::count(step.variables, variable) > 0;
 }
 
 }  // namespace cubind::programs

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -9,14 +11,31 @@
 
 namespace cubind::programs {
 
-// The caller's variables for a run whose options have all been read into its words, and whose
-// inner steps are not to be served.
+// The caller's variables, with the library that watches getenv in the shim's place. So the tool's
+// own steps are not served.
 std::vector<std::string> EnvironmentOfRun(const ToolCall& call);
 
-// Those of them that the tool, its steps or a host compiler are known to read. The kernel cannot
-// show that.
+// Those that are in the key before the tool has run: the loader's, which getenv does not show, and
+// those that name folders which may move.
 std::map<std::string, std::string> VariablesInKey(const ToolCall& call);
-
 bool HoldsIncludeFolders(absl::string_view variable);
+
+// The variables that a run of the tool depended on, beside those of the key.
+struct VariablesRead {
+  static VariablesRead Of(const std::vector<ToolStep>& steps);
+
+  std::set<std::string> names;
+  // A step could read them all.
+  bool are_all = false;
+};
+
+// Those of the caller's that count when all do, as NAME=VALUE.
+std::set<std::string> AllCountedVariables(const ToolCall& call);
+
+std::optional<std::string> FindVariable(const ToolCall& call, absl::string_view name);
+
+// Whether the step is GCC's driver or its compiler.
+bool IsGcc(const ToolStep& step);
+bool AsksFor(const ToolStep& step, absl::string_view variable);
 
 }  // namespace cubind::programs

@@ -10,26 +10,36 @@ bool Fields(Is<FileAccess> auto& access, auto& coder) {
 
 bool Fields(Is<ToolCall> auto& call, auto& coder) {
   return coder(call.tool, call.program, call.file_system, call.working_directory, call.arguments,
-               call.environment);
+               call.environment, call.terminal_width);
+}
+
+bool Fields(Is<OutputFile> auto& file, auto& coder) {
+  return coder(file.path, file.manner, file.content);
 }
 
 bool Fields(Is<ToolOutputs> auto& outputs, auto& coder) {
-  return coder(outputs.code, outputs.dependencies, outputs.out, outputs.err);
+  return coder(outputs.files, outputs.out, outputs.err);
 }
 
 bool Fields(Is<ToolOrder> auto& order, auto& coder) {
-  return coder(order.kind, order.output_path, order.dependency_path, order.outputs, order.arguments,
-               order.environment);
+  return coder(order.kind, order.outputs, order.environment);
 }
 
+bool Fields(Is<ToolStep> auto& step, auto& coder) {
+  return coder(step.program, step.arguments, step.reach, step.variables);
+}
+
+bool Fields(Is<Intermediate> auto& file, auto& coder) { return coder(file.name, file.content); }
+
 bool Fields(Is<ToolReport> auto& report, auto& coder) {
-  return coder(report.obstacle, report.outputs, report.accesses, report.seconds);
+  return coder(report.obstacle, report.outputs, report.accesses, report.steps, report.intermediates,
+               report.seconds, report.status, report.has_left_processes);
 }
 
 namespace {
 
 // Changes with the format, and differs from that of the shim's frames.
-constexpr uint32_t kFormat = 0xcb1d1001;
+constexpr uint32_t kFormat = 0xcb1d1002;
 
 template <typename Message>
 std::optional<Message> Decode(std::string_view frame) {

@@ -1,12 +1,16 @@
 #include "client/programs/tool_job.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/os/file.h"
+#include "base/plain/coder.h"
+#include "base/plain/strings.h"
 #include "base/status.h"
 #include "client/programs/call_manifest.h"
 #include "client/programs/tool_environment.h"
@@ -18,48 +22,41 @@ using enum ToolOption::Role;
 using Use = CallFolders::Use;
 
 // Changes whenever equal keys and manifests could stand for different results.
-constexpr char kKeyVersion[] = "call 1";
+constexpr char kKeyVersion[] = "call 2";
 
 // How a dependency file writes a space in a path.
 constexpr absl::string_view kEscapedSpace = "\\ ";
 
-// As mktemp and Python's tempfile name one.
-bool HasTemporaryName(absl::string_view folder) {
-  const absl::string_view name = FileNameOf(absl::StripSuffix(folder, "/"));
-  return name == "tmp" || absl::StartsWith(name, "tmp.") ||
-         (absl::StartsWith(name, "tmp") && name.size() == sizeof "tmpk3x9a0_b" - 1);
-}
+// What a deposit says of itself, beside the tool's outputs.
+struct Notes {
+  std::vector<OutputFile::Manner> manners;
+  std::string device_code;
+  // The digest of its maker's paths, if it holds any.
+  std::string paths;
+  uint8_t has_random_names = 0;
+};
 
-// The folders of a project that happens to be built under /tmp do not count. A link needs different
-// names in the objects of two equal sources, so for relocatable code neither does any "tmp/NAME/".
-bool IsTemporary(const ToolCall& call, absl::string_view real_input, bool is_relocatable) {
-  const std::string named = VariableOf(call, "TMPDIR");
-  const std::string root =
-      RealPath(FromCaller(call, named.empty() ? "/tmp" : named)).value_or("/tmp") + "/";
-  const absl::string_view folder = FolderOf(real_input);
-  const absl::string_view parent = FolderOf(absl::StripSuffix(folder, "/"));
-  return folder == root || parent == root || HasTemporaryName(folder) ||
-         (!is_relocatable && absl::EndsWith(parent, "/tmp/"));
+bool Fields(Is<Notes> auto& notes, auto& coder) {
+  return coder(notes.manners, notes.device_code, notes.paths, notes.has_random_names);
 }
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<ToolJob>> ToolJob::For(ToolCall call, bool keep_paths) {
+absl::StatusOr<std::shared_ptr<ToolJob>> ToolJob::For(ToolCall call, const Settings& settings) {
   if (call.working_directory.empty()) return absl::UnimplementedError("no working directory");
   CUBIND_ASSIGN_OR_RETURN(ToolCommand command, ToolCommand::Parse(call));
-  auto job = std::make_shared<ToolJob>(std::move(call), std::move(command));
-  CUBIND_RETURN_IF_ERROR(job->MakeKey(keep_paths));
+  auto job =
+      std::make_shared<ToolJob>(std::move(call), std::move(command), settings.accepts_paths());
+  CUBIND_RETURN_IF_ERROR(job->MakeKey(settings.keep_paths));
   return job;
 }
 
-ToolJob::ToolJob(ToolCall call, ToolCommand command)
+ToolJob::ToolJob(ToolCall call, ToolCommand command, bool accepts_paths)
     : call_(std::move(call)),
       command_(std::move(command)),
       name_(call_.arguments.front()),
-      folders_(call_),
-      view_(call_, folders_, DigestMemo::OfThisUser()) {
-  folders_.set_input(command_.input);
-}
+      folders_(call_, command_.input, command_.output),
+      view_(call_, folders_, accepts_paths) {}
 
 absl::Status ToolJob::MakeKey(bool keep_paths) {
   const std::optional<Digest> input = view_.Look(kInputName, true).digest;
@@ -71,44 +68,34 @@ absl::Status ToolJob::MakeKey(bool keep_paths) {
   request_.set_target(command_.target.empty() ? "default" : command_.target);
   request_.add_terms(kKeyVersion);
   request_.add_terms(absl::StrCat(call_.tool, "'s digest=", program->Hex()));
-  if (call_.tool != "nvcc") {
-    AddSettings(false);
-    AddVariables(false);
-    return absl::OkStatus();
+  if (call_.tool == "nvcc") {
+    CUBIND_RETURN_IF_ERROR(FindNvcc());
+    request_.add_terms("toolkit=" + folders_.AddPrograms("cuda", FolderOf(name_)));
+    if (RealPath(FromCaller(call_, FolderOf(name_))).value_or("") + "/" !=
+        FolderOf(call_.program)) {
+      // Called through a link, it may find its toolkit from either end.
+      other_paths_.insert(other_paths_.end(), {std::string(kProgramName), call_.program});
+    }
+    // gcc looks in the working directory first, for nvcc's own pre-include too.
+    other_paths_.emplace_back("cuda_runtime.h");
   }
 
-  const std::string real_input = folders_.Spell(kInputName, true).value_or("");
-  const bool is_temporary = IsTemporary(call_, real_input, command_.is_relocatable);
-  const bool shows_paths = keep_paths || (command_.has_debug_paths && !is_temporary);
-  const bool maps_folders = !shows_paths && (!command_.is_relocatable || is_temporary);
-  CUBIND_RETURN_IF_ERROR(FindNvcc());
-  const std::string toolkit = folders_.AddPrograms("cuda", FolderOf(name_));
-  request_.add_terms(absl::StrCat("toolkit=", shows_paths ? FolderOf(name_) : toolkit));
-  if (RealPath(FromCaller(call_, FolderOf(name_))).value_or("") + "/" != FolderOf(call_.program)) {
-    // Called through a link, it may find its toolkit from either end.
-    other_paths_.insert(other_paths_.end(), {std::string(kProgramName), call_.program});
-  }
-
-  // The suffix says what language it is. Relocatable code is named after the whole of it.
+  // The suffix says what language it is. An object always holds the whole name.
   const absl::string_view name = FileNameOf(command_.input);
-  const bool keeps_name = command_.is_relocatable || !is_temporary;
-  const size_t suffix = keeps_name ? 0 : std::min(name.rfind('.'), name.size());
+  const size_t suffix = call_.tool == "nvcc" ? std::min(name.rfind('.'), name.size()) : name.size();
   request_.add_terms(
-      maps_folders
-          ? absl::StrCat("source=", folders_.Add("source", FolderOf(command_.input), Use::kHeaders),
-                         keeps_name ? "" : "*", name.substr(suffix))
-          : absl::StrCat("source=", command_.input, " at ", real_input));
-  AddSettings(maps_folders);
-  AddVariables(maps_folders);
+      absl::StrCat("source=", folders_.Add("source", FolderOf(command_.input), Use::kHeaders),
+                   command_.is_object ? name : absl::StrCat("*", name.substr(suffix))));
+  AddSettings();
+  AddVariables();
   const bool climbs = std::ranges::any_of(
       literal_words_, [](const std::string& word) { return absl::StrContains(word, "../"); });
-  if (shows_paths || climbs) request_.add_terms("working directory=" + call_.working_directory);
-  if (shows_paths) other_paths_.push_back(CallView::PathOfVariable("PWD"));
+  if (keep_paths || climbs) request_.add_terms("working directory=" + call_.working_directory);
+  if (keep_paths) request_.add_terms("kept paths=" + OwnPaths());
   return absl::OkStatus();
 }
 
-// nvcc finds its toolkit from the name that it was called by. It is given the result, so that
-// where PATH has it is no part of the manifest.
+// nvcc finds its toolkit from the name that it was called by, on PATH if need be.
 absl::Status ToolJob::FindNvcc() {
   if (!absl::StrContains(name_, '/')) {
     const std::string search_path = VariableOf(call_, "PATH");
@@ -125,22 +112,20 @@ absl::Status ToolJob::FindNvcc() {
   return absl::UnimplementedError("an nvcc whose name does not lead to it");
 }
 
-void ToolJob::AddSettings(bool maps_folders) {
+void ToolJob::AddSettings() {
   int folders = 0;
-  // gcc looks in the working directory first, for nvcc's own pre-include too.
-  if (call_.tool == "nvcc") other_paths_.emplace_back("cuda_runtime.h");
   for (const auto& [role, name, value] : command_.settings) {
     const bool is_folder = role == kIncludeFolder || role == kSystemFolder;
     std::string term = value;
     if (role == kHostCompiler) {
-      term = HostCompilerTerm(absl::StrCat("host", folders++), value, maps_folders);
-    } else if (maps_folders && is_folder && !value.empty() && value != "-") {
+      term = HostCompilerTerm(value);
+    } else if (is_folder && !value.empty() && !absl::StartsWith(value, "-")) {
       term = folders_.Add(absl::StrCat("include", folders++), value,
                           role == kSystemFolder ? Use::kSystemHeaders : Use::kHeaders);
-    } else if (maps_folders && role == kPreInclude && absl::StartsWith(value, "/")) {
+    } else if (role == kPreInclude && absl::StartsWith(value, "/")) {
       term = absl::StrCat(
           folders_.Add(absl::StrCat("include", folders++), FolderOf(value), Use::kHeaders),
-          FileNameOf(value));
+          LiteralWord(std::string(FileNameOf(value))));
     } else {
       LiteralWord(value);
       if (role == kPreInclude) other_paths_.push_back(value);
@@ -149,20 +134,24 @@ void ToolJob::AddSettings(bool maps_folders) {
   }
 }
 
-std::string ToolJob::HostCompilerTerm(absl::string_view label, const std::string& path,
-                                      bool maps_folders) {
-  if (!maps_folders || !absl::StartsWith(path, "/")) return LiteralWord(path);
+std::string ToolJob::HostCompilerTerm(const std::string& path) {
+  if (!absl::StartsWith(path, "/")) return LiteralWord(path);
+  // nvcc warns of two that are spelt differently.
+  const auto earlier = std::ranges::find(host_compilers_, path);
+  const std::string label = absl::StrCat("host", earlier - host_compilers_.begin());
+  if (earlier != host_compilers_.end()) return absl::StrCat("/@", label);
+  host_compilers_.push_back(path);
   if (view_.Look(path, false).kind == FileKind::kDirectory)
     return folders_.AddPrograms(label, path);
   return absl::StrCat(folders_.AddPrograms(label, FolderOf(path)), FileNameOf(path));
 }
 
-void ToolJob::AddVariables(bool maps_folders) {
+void ToolJob::AddVariables() {
   for (const auto& [name, value] : VariablesInKey(call_)) {
     std::string term = value;
     if (name == "NVCC_CCBIN") {
-      term = HostCompilerTerm("host", value, maps_folders);
-    } else if (maps_folders && HoldsIncludeFolders(name)) {
+      term = HostCompilerTerm(value);
+    } else if (HoldsIncludeFolders(name)) {
       std::vector<std::string> folders = absl::StrSplit(value, ':');
       for (size_t i = 0; i < folders.size(); ++i) {
         folders[i] = folders_.Add(absl::StrCat(name, i), folders[i].empty() ? "." : folders[i],
@@ -181,79 +170,96 @@ std::string ToolJob::LiteralWord(const std::string& word) {
 }
 
 ToolOrder ToolJob::OrderToRun(ToolOrder::Kind kind) const {
-  ToolOrder order{.kind = kind,
-                  .output_path = command_.output,
-                  .dependency_path = command_.dependency_file,
-                  .arguments = {name_},
-                  .environment = EnvironmentOfRun(call_)};
-  order.arguments.insert(order.arguments.end(), command_.words.begin(), command_.words.end());
+  ToolOrder order{.kind = kind, .environment = EnvironmentOfRun(call_)};
+  for (const std::string& path : {command_.dependency_file, command_.output}) {
+    if (!path.empty()) order.outputs.files.push_back({.path = path});
+  }
   return order;
 }
 
-absl::StatusOr<Made> ToolJob::DepositOf(ToolReport report) const {
-  ToolOutputs& outputs = report.outputs;
-  absl::string_view dependencies = outputs.dependencies;
-  if (!absl::ConsumePrefix(&dependencies, command_.dependency_target)) {
-    return absl::FailedPreconditionError("a dependency file of an unknown form");
+absl::StatusOr<Made> ToolJob::DepositOf(const ToolReport& report) const {
+  const ToolOutputs& outputs = report.outputs;
+  if (outputs.files.size() != (command_.dependency_file.empty() ? 1 : 2)) {
+    return absl::InternalError("a report of other outputs");
   }
-  ObservedRun run{call_, folders_, report.accesses, literal_words_, other_paths_};
-  // Messages are in the caller's language, and start with the tool's name.
-  if (!outputs.out.empty() || !outputs.err.empty()) {
-    run.other_paths.push_back(CallView::PathOfToolName());
-    for (const char* name : {"LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES"}) {
-      if (call_.tool == "nvcc") run.other_paths.push_back(CallView::PathOfVariable(name));
+  absl::string_view dependencies;
+  if (!command_.dependency_file.empty()) {
+    dependencies = outputs.files.front().content;
+    if (!absl::ConsumePrefix(&dependencies, command_.dependency_target) ||
+        !absl::StartsWith(dependencies, " :")) {
+      return absl::FailedPreconditionError("a dependency file of an unknown form");
     }
   }
-  CallView view(call_, folders_, DigestMemo::OfThisUser());
-  Made made{.seconds = report.seconds};
-  CUBIND_ASSIGN_OR_RETURN(made.manifest, ManifestOfRun(run, view));
-  const auto digest_of = [&](absl::string_view path) {
-    return view.Look(path, true).digest.value_or(Digest());
-  };
-  if (digest_of(kInputName).view() != request_.input_digest() ||
-      !absl::EndsWith(request_.terms(1), digest_of(kProgramName).Hex())) {
-    return absl::AbortedError("a file changed during the compile");
-  }
-
   std::vector<std::string> paths;
   for (const FileAccess& access : report.accesses) {
     if (access.kind == FileAccess::Kind::kRead && !access.found.empty())
       paths.push_back(access.path);
   }
-  made.files = {{"code", Blob(std::move(outputs.code))},
-                {"dependencies", Blob(folders_.InVirtualTerms(dependencies, paths, kEscapedSpace))},
+  if (std::ranges::count(paths, command_.input) == 0) {
+    return absl::FailedPreconditionError("the tool did not read what was taken for its source");
+  }
+
+  Made made{.seconds = report.seconds};
+  made.files = {{"dependencies", Blob(folders_.InVirtualTerms(dependencies, paths, kEscapedSpace))},
                 {"stdout", Blob(folders_.InVirtualTerms(outputs.out, paths, " "))},
-                {"stderr", Blob(folders_.InVirtualTerms(outputs.err, paths, " "))},
-                {"paths", Blob(OwnPaths())}};
+                {"stderr", Blob(folders_.InVirtualTerms(outputs.err, paths, " "))}};
+  ObservedRun run{call_, command_, folders_, report, literal_words_, other_paths_};
+  for (const auto& [name, text] : made.files) {
+    absl::StrAppend(&run.messages, CallFolders::WithoutMarkedPaths(text.data()), "\n");
+  }
+  CallView view(call_, folders_, /*accepts_paths=*/false);
+  CUBIND_ASSIGN_OR_RETURN(RunManifest manifest, ManifestOfRun(run, view));
+  const auto digest_of = [&](absl::string_view path) {
+    return view.Look(path, true).digest.value_or(Digest());
+  };
+  // The key was made before the tool read these.
+  const absl::StatusOr<ToolCommand> again = ToolCommand::Parse(call_);
+  if (digest_of(kInputName).view() != request_.input_digest() ||
+      !absl::EndsWith(request_.terms(1), digest_of(kProgramName).Hex()) || !again.ok() ||
+      again->settings != command_.settings) {
+    return absl::AbortedError("a file changed during the compile");
+  }
+
+  Notes notes{.device_code = ComparedCode::DigestOfDeviceCode(report),
+              .paths = manifest.held.shown.empty() ? "" : OwnPaths(),
+              .has_random_names = manifest.held.has_random_names};
+  for (const OutputFile& file : outputs.files) notes.manners.push_back(file.manner);
+  made.files.emplace("notes", Blob(EncodeFields(notes)));
+  made.files.emplace("code", Blob(outputs.files.back().content));
+  made.manifest = std::move(manifest.files);
   return made;
 }
 
-absl::StatusOr<ToolOrder> ToolJob::OrderToServe(const NamedFiles& files) const {
-  for (const char* name : {"code", "dependencies", "stdout", "stderr", "paths"}) {
-    if (!files.contains(name)) return absl::DataLossError("a deposit that lacks a part");
+absl::StatusOr<ServedCall> ToolJob::Serve(const NamedFiles& files) const {
+  ServedCall served{.outputs = OrderToRun(ToolOrder::Kind::kServe).outputs};
+  std::vector<OutputFile>& outputs = served.outputs.files;
+  const auto has = [&](const char* name) { return files.contains(name); };
+  Notes notes;
+  if (!std::ranges::all_of(std::array{"code", "dependencies", "stdout", "stderr", "notes"}, has) ||
+      !DecodeFields(AnyText(files.at("notes").data()), notes) ||
+      notes.manners.size() != outputs.size()) {
+    return absl::DataLossError("a deposit that lacks a part");
   }
-  return ToolOrder{.kind = ToolOrder::Kind::kServe,
-                   .output_path = command_.output,
-                   .dependency_path = command_.dependency_file,
-                   .outputs = {.code = std::string(files.at("code").data()),
-                               .dependencies = command_.dependency_target +
-                                               folders_.InCallerTerms(
-                                                   files.at("dependencies").data(), kEscapedSpace),
-                               .out = folders_.InCallerTerms(files.at("stdout").data(), " "),
-                               .err = folders_.InCallerTerms(files.at("stderr").data(), " ")}};
-}
-
-bool ToolJob::HasOwnPaths(const NamedFiles& files) const {
-  return files.at("paths").data() == OwnPaths();
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].manner = notes.manners[i];
+  outputs.front().content = command_.dependency_target +
+                            folders_.InCallerTerms(files.at("dependencies").data(), kEscapedSpace);
+  outputs.back().content = std::string(files.at("code").data());
+  served.outputs.out = folders_.InCallerTerms(files.at("stdout").data(), " ");
+  served.outputs.err = folders_.InCallerTerms(files.at("stderr").data(), " ");
+  served.device_code = std::move(notes.device_code);
+  served.has_other_paths = !notes.paths.empty() && notes.paths != OwnPaths();
+  served.has_random_names = notes.has_random_names != 0;
+  return served;
 }
 
 std::string ToolJob::OwnPaths() const {
   Hasher hasher;
-  hasher.Field("input", command_.input)
-      .Field("real", folders_.Spell(kInputName, true).value_or(""));
+  for (const char* label : {kRealInputLabel, kFileNameLabel, kWorkingDirectoryLabel, kPwdLabel}) {
+    hasher.Field(label, folders_.NameOf(label).value_or(""));
+  }
   for (const CallFolders::Folder& folder : folders_.folders())
     hasher.Field("folder", folder.spelling);
-  return hasher.Finish().bytes();
+  return hasher.Finish().Hex();
 }
 
 }  // namespace cubind::programs

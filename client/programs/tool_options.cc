@@ -16,15 +16,15 @@ using enum ToolOption::Role;
 // take a value. Those are written "name/short-name", or "name" if the two are the same.
 
 constexpr ToolOption kNvccOptions[] = {
-    {"cuda", "cuda", false, kUnserved},
+    {"cuda", "cuda", false, kPreprocess},
     {"cubin", "cubin", false, kPhase},
     {"fatbin", "fatbin", false, kPhase},
     {"ptx", "ptx", false, kPhase},
     {"optix-ir", "optix-ir", false, kPhase},
     {"ltoir", "ltoir", false, kPhase},
-    {"preprocess", "E", false, kUnserved},
-    {"generate-dependencies", "M", false, kUnserved},
-    {"generate-nonsystem-dependencies", "MM", false, kUnserved},
+    {"preprocess", "E", false, kPreprocess},
+    {"generate-dependencies", "M", false, kPreprocess},
+    {"generate-nonsystem-dependencies", "MM", false, kPreprocess},
     {"generate-dependencies-with-compile", "MD", false, kDependencies},
     {"generate-nonsystem-dependencies-with-compile", "MMD", false, kDependencies},
     {"dependency-output", "MF", true, kDependencyFile},
@@ -42,16 +42,6 @@ constexpr ToolOption kNvccOptions[] = {
     {"system-include", "isystem", true, kSystemFolder},
     {"output-directory", "odir", true, kOutputFolder},
     {"compiler-bindir", "ccbin", true, kHostCompiler},
-    {"debug", "g", false, kDebug},
-    {"device-debug", "G", false, kDebug},
-    {"generate-line-info", "lineinfo", false, kDebug},
-    {"dlink-time-opt", "dlto", false, kRelocatable},
-    {"lto", "lto", false, kRelocatable},
-    {"gen-opt-lto", "gen-opt-lto", false, kRelocatable},
-    {"compiler-options", "Xcompiler", true, kForHost},
-    {"forward-unknown-to-host-compiler", "forward-unknown-to-host-compiler", false,
-     kForwardUnknown},
-    {"forward-unknown-opts", "forward-unknown-opts", false, kForwardUnknown},
     {"dryrun", "dryrun", false, kQuery},
     {"verbose", "v", false, kUnserved},
     {"threads", "t", true, kThreads},
@@ -66,11 +56,8 @@ constexpr ToolOption kNvccOptions[] = {
     {"dependency-drive-prefix", "ddp", true, kUnserved},
     {"drive-prefix", "dp", true, kUnserved},
     {"dependency-target-name", "MT", true, kDependencyTarget},
-    {"relocatable-device-code", "rdc", true, kRelocatable},
-    {"source-in-ptx", "src-in-ptx", false, kDebug},
     {"list-gpu-code", "code-ls", false, kQuery},
     {"list-gpu-arch", "arch-ls", false, kQuery},
-    {"relocatable-ptx", "reloc-ptx", false, kRelocatable},
     {"jobserver", "jobserver", false, kUnserved},
     {"help", "h", false, kQuery},
     {"version", "V", false, kQuery},
@@ -88,7 +75,10 @@ constexpr absl::string_view kNvccSwitches =
     "resource-usage/res-usage extensible-whole-program/ewp no-compress "
     "compile-as-tools-patch/astoolspatch display-error-number/err-no "
     "no-display-error-number/no-err-no augment-host-linker-script/aug-hls relocatable-link/r "
-    "no-align-double ";
+    "no-align-double "
+    "debug/g device-debug/G generate-line-info/lineinfo dlink-time-opt/dlto lto gen-opt-lto "
+    "forward-unknown-to-host-compiler forward-unknown-opts source-in-ptx/src-in-ptx "
+    "relocatable-ptx/reloc-ptx ";
 
 constexpr absl::string_view kNvccSettings =
     "library/l define-macro/D undefine-macro/U library-path/L archiver-binary/arbin cudart "
@@ -100,7 +90,8 @@ constexpr absl::string_view kNvccSettings =
     "entries/e maxrregcount ftz prec-div prec-sqrt fmad default-stream Werror qpp-config "
     "diag-error diag-suppress diag-warn host-linker-script/hls brief-diagnostics/brief-diag "
     "jump-table-density/jtd device-stack-protector compress-mode frandom-seed sanitize "
-    "fatbin-options/Xfatbin cudafe-options/Xcudafe cicc-options/Xcicc ";
+    "fatbin-options/Xfatbin cudafe-options/Xcudafe cicc-options/Xcicc "
+    "compiler-options/Xcompiler relocatable-device-code/rdc ";
 
 constexpr ToolOption kPtxasOptions[] = {
     {"help", "h", false, kQuery},

@@ -24,11 +24,8 @@ struct ToolOption {
     kSystemFolder,
     kPreInclude,
     kHostCompiler,
-    kForHost,  // Its value is options of the host compiler.
-    kForwardUnknown,
-    kDebug,
-    kRelocatable,
-    kQuery,     // Prints something, and compiles nothing.
+    kQuery,  // Prints something, and compiles nothing.
+    kPreprocess,
     kLink,      // Links or runs a program.
     kUnserved,  // Has effects that a hit could not have.
   };

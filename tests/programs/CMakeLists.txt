@@ -3,12 +3,17 @@ find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 # These run whole programs beside the real nvcc, so they are written in Python.
 foreach(suite
     calls_test.Forms
-    calls_test.Places
     calls_test.RealTool
     edits_test.Edits
+    outputs_test.Files
+    outputs_test.Messages
+    paths_test.Folders
+    paths_test.Names
     processes_test.Builds
     processes_test.Ranks
-    processes_test.Sandboxes)
+    processes_test.Sandboxes
+    variables_test.Machine
+    variables_test.Variables)
   add_test(NAME ${suite} COMMAND Python3::Interpreter -B -m unittest -v ${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${suite} PROPERTIES

@@ -25,6 +25,14 @@ Variables = Mapping[str, str]
 
 HIT = "1 hit, 0 compiles, 0 links, 0 passed through"
 MISS = "0 hits, 1 compile, 0 links, 0 passed through"
+IN_THE_WAY = [
+    "nothing",
+    "a file",
+    "an empty file",
+    "a link",
+    "a link to an empty file",
+    "a link to nothing",
+]
 
 
 def storing(value: object) -> str:
@@ -40,11 +48,23 @@ def streams_of(done: subprocess.CompletedProcess[str]) -> tuple[str, str]:
     return done.stdout, re.sub(r"(?m)^(cubind: |.*Compile time = ).*\n", "", done.stderr)
 
 
-def prerequisites(dependency_file: Path) -> tuple[str, set[str]]:
-    """The target, and what it depends on."""
-    target, _, rest = dependency_file.read_text().partition(" : ")
-    words = re.findall(r"(?:\\ |[^\s\\])+", rest.replace("\\\n", " "))
-    return target, {word.replace("\\ ", " ") for word in words}
+def stand_in_the_way(output: Path, what: str) -> Callable[[], object]:
+    """Puts something at an output's path. Returns a function that says what became of it."""
+    other = output.with_name(output.name + ".other")
+    for path in output, other:
+        path.unlink(missing_ok=True)
+    if what not in ("nothing", "a link to nothing"):
+        other.write_text("" if "empty" in what else "old")
+        other.chmod(0o600)
+    if "link" in what:
+        output.symlink_to(other.name)
+    elif what != "nothing":
+        os.link(other, output)
+    return lambda: {
+        "is a link": output.is_symlink(),
+        "mode": output.stat().st_mode,
+        "is written in place": other.exists() and other.samefile(output),
+    }
 
 
 def eventually(condition: Callable[[], object]) -> None:
@@ -62,6 +82,7 @@ class ToolTest(unittest.TestCase):
         self.root = Path(tempfile.mkdtemp(prefix="cubind-test-")).resolve()
         self.addCleanup(shutil.rmtree, self.root)
         self.folder = self.root / "work"
+        self.here = self.folder
         self.temporary = self.root / "scratch"
         self.folder.mkdir()
         self.temporary.mkdir()
@@ -87,7 +108,7 @@ class ToolTest(unittest.TestCase):
         """Starts a process group, which ends with the test."""
         process = subprocess.Popen(
             words,
-            cwd=self.folder,
+            cwd=self.here,
             env={**self.variables, **(variables or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -124,6 +145,20 @@ class ToolTest(unittest.TestCase):
         done = self.call([CUBIND, "run", "--summary", "--", *words], variables, code)
         self.assertIn(summary, summary_of(done), words)
         return done
+
+    def alike(
+        self, summary: str, words: Words, files: Sequence[str], variables: Variables | None = None
+    ) -> None:
+        """Under `cubind run`, the files and messages are the real tool's to the byte."""
+
+        def result(done: subprocess.CompletedProcess[str]) -> object:
+            contents = [(self.here / name).read_bytes() for name in files]
+            for name in files:
+                (self.here / name).unlink()
+            return streams_of(done), [re.sub(rb"tmpxft_\w{8}", b"", text) for text in contents]
+
+        plain = result(self.call(words, variables))
+        self.assertTrue(result(self.expect(summary, words, variables)) == plain, words)
 
     def stats(self) -> dict[str, float]:
         stats: dict[str, float] = json.loads(self.call([CUBIND, "stats", "--json"]).stdout)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 import unittest
-from pathlib import Path
 
 from bench import (
     CUBIND,
@@ -15,7 +13,6 @@ from bench import (
     NVCC,
     ToolTest,
     Words,
-    prerequisites,
     storing,
     streams_of,
     summary_of,
@@ -70,20 +67,24 @@ class Forms(ToolTest):
             self.check(words, output, is_repeatable=False)
             self.verify(words)
 
-    def test_code_that_varies_from_run_to_run_is_no_difference(self) -> None:
-        self.write("k.cu", "namespace { __global__ void k() {} }\n")
-        words: Words = [NVCC, "-fatbin", "-G", "-arch=sm_90", "k.cu"]
-        self.expect(MISS, words)
-        self.assertIn("1 not verified", self.call([CUBIND, "run", "--verify", "--", *words]).stderr)
+    def test_an_object_from_another_checkout_is_compared(self) -> None:
+        source = "#include <cuda/std/utility>\nstatic __global__ void k() {}\nvoid f() { k<<<1, 1>>>(); }\n"
+        self.expect(MISS, [NVCC, "-c", "-O2", self.write("one/k.cu", source)])
+        self.verify([NVCC, "-c", "-O2", self.write("second/k.cu", source)])
 
-    def test_verify_finds_a_difference_and_gives_the_real_tools_code(self) -> None:
-        self.write("k.cu", storing("V"))
-        host = self.write("g++", '#!/bin/sh\nexec g++ -DV=`printenv HIDDEN` "$@"\n')
-        words: Words = [*PTX, "-ccbin", host, "k.cu"]
-        self.expect(MISS, words, {"HIDDEN": "111"})
-        done = self.call([CUBIND, "run", "--verify", "--", *words], {"HIDDEN": "222"})
-        self.assertIn("1 verified, 1 difference", summary_of(done))
-        self.assertIn("222", (self.folder / "k.ptx").read_text())
+    def test_verify_finds_a_difference_and_it_is_not_served_again(self) -> None:
+        # What is under /proc is taken to be no input.
+        host = self.write("g++", '#!/bin/sh\nexec g++ -DV=$(cat /proc/self/oom_score_adj) "$@"\n')
+        sources = [("-ptx", storing("V")), ("-c", storing("V")), ("-c", "int f() { return V; }\n")]
+        for phase, source in sources:
+            self.write("k.cu", source)
+            words: Words = [NVCC, phase, "-ccbin", host, "k.cu"]
+            self.expect(MISS, ["choom", "-n", "777", "--", *words])
+            other: Words = ["choom", "-n", "888", "--", *words]
+            done = self.call([CUBIND, "run", "--verify", "--", *other])
+            self.assertIn("1 verified, 1 difference", summary_of(done), source)
+            self.expect(MISS, other)
+        self.assertIn("888", (self.folder / "k.ptx").read_text())
 
     def test_a_tool_is_served_under_any_name(self) -> None:
         self.write("k.cu", storing(1))
@@ -95,59 +96,16 @@ class Forms(ToolTest):
         self.assertEqual((self.folder / "one").read_bytes(), (self.folder / "two").read_bytes())
 
 
-class Places(ToolTest):
-    def test_a_source_in_a_temporary_folder_counts_by_content(self) -> None:
-        for name, summary in ("one.cu", MISS), ("two.cu", HIT):
-            source = self.write(Path(tempfile.mkdtemp(dir=self.folder), name), WARNS)
-            os.utime(self.write("out.ptx", ""), (0, 0))
-            done = self.expect(summary, [*PTX, "-lineinfo", source, "-MD", "-o", "out.ptx"])
-            self.assertIn(f"{source}(1): warning", done.stderr)
-            self.assertIn(str(source), prerequisites(self.folder / "out.d")[1])
-            self.assertGreaterEqual(
-                (self.folder / "out.ptx").stat().st_mtime, source.stat().st_mtime
-            )
-
-    def test_line_information_keeps_real_paths(self) -> None:
-        for folder in "one", "two":
-            source = self.write(f"{folder}/k.cu", storing(1))
-            self.expect(MISS, [*PTX, "-lineinfo", source])
-            self.assertIn(str(source), (self.folder / "k.ptx").read_text())
-
-    def test_a_header_that_is_named_outright_does_not_move_with_its_folder(self) -> None:
-        named = self.write("one/v.h", "#define V 111\n")
-        self.write("two/v.h", "#define V 111\n")
-        self.write("k.cu", f'#include "{named}"\n' + storing("V"))
-        self.expect(MISS, [*PTX, f"-I{self.folder}/one", "k.cu"])
-        named.write_text("#define V 222\n")
-        self.expect(MISS, [*PTX, f"-I{self.folder}/two", "k.cu"])
-        self.assertIn("222", (self.folder / "k.ptx").read_text())
-
-    def test_another_host_compiler_on_the_path_or_in_a_variable_compiles_anew(self) -> None:
-        self.write("k.cu", "#ifndef V\n#define V 111\n#endif\n" + storing("V"))
-        host = self.write("bin/gcc", f'#!/bin/sh\nexec {shutil.which("gcc")} -DV=222 "$@"\n')
-        search_path = self.variables["PATH"]
-        for summary, variables, value in [
-            (MISS, {}, "111"),
-            (HIT, {"PATH": f"{self.folder}/venv/bin:{search_path}", "UNRELATED": "1"}, "111"),
-            (MISS, {"PATH": f"{host.parent}:{search_path}"}, "222"),
-            (MISS, {"NVCC_CCBIN": str(host)}, "222"),
-            (MISS, {"NVCC_PREPEND_FLAGS": "-DV=333"}, "333"),
-        ]:
-            self.expect(summary, [*PTX, "k.cu"], variables)
-            self.assertIn(value, (self.folder / "k.ptx").read_text())
-        explained = self.call([CUBIND, "explain"]).stdout
-        self.assertIn("-DV added", explained)
-
-
 class RealTool(ToolTest):
     def test_what_is_not_understood_goes_to_it_with_a_reason(self) -> None:
         self.write("k.cu", storing(1))
-        self.write("clock.cu", storing("__TIME__[7]"))
         self.expect("1 passed through (nvcc --keep: 1)", [*PTX, "--keep", "k.cu"])
         self.assertTrue(list(self.folder.glob("k.*.ii")))
-        self.expect("(code that mentions __TIME__ or __DATE__: 1)", [*PTX, "clock.cu"])
-        self.assertTrue((self.folder / "clock.ptx").exists())
-        self.expect("(the unknown option --novel: 1)", [*PTX, "--novel", "k.cu"], code=1)
+        self.expect("(code that does not build: 1)", [*PTX, "--novel", "k.cu"], code=1)
+        self.call([CUBIND, "run", "--fail-on-miss", "--", NVCC, "-E", "k.cu"])
+        other_files: Words = [NVCC, "-c", "-Xcompiler=-fstack-usage", self.write("f.c", "int f();")]
+        self.expect("(the tool writes other files than its outputs: 1)", other_files)
+        self.assertTrue((self.folder / "f.su").exists())
         link: Words = [NVCC, "-shared", "-Xcompiler=-fPIC", f"-L{NVCC.parents[1]}/lib", "k.cu"]
         failed = self.call([CUBIND, "run", "--fail-on-miss", "--", *link], code=125)
         self.assertIn("a compile and link by nvcc", failed.stderr)

@@ -1,4 +1,4 @@
-"""Random edits to a project, each followed by `nvcc -c` with and without `cubind run`."""
+"""Random edits to two checkouts, each followed by `nvcc -c` with and without `cubind run`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,18 @@ import unittest
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import CUBIND, HIT, IS_LONG, MISS, NVCC, ToolTest, prerequisites, summary_of
+from bench import (
+    CUBIND,
+    HIT,
+    IN_THE_WAY,
+    IS_LONG,
+    MISS,
+    NVCC,
+    ToolTest,
+    stand_in_the_way,
+    streams_of,
+    summary_of,
+)
 
 SEED = int(os.environ.get("TEST_SEED", "1"))
 SOURCE = """#include "own.h"
@@ -24,12 +35,24 @@ SOURCE = """#include "own.h"
 #endif
 #define QUOTED(...) #__VA_ARGS__
 #define TEXT(...) QUOTED(__VA_ARGS__)
-#define ALL %s OWN SHADED LINK INNER OPTIONAL OPTION VARIABLE COMPILER
-__device__ char on_device[] = "<<device " TEXT(ALL) ">>";
+#include <place.h>
+#define ALL %s OWN SHADED LINK INNER OPTIONAL OPTION NESTED VARIABLE COMPILER LEVEL
+__device__ char on_device[] = "<<device " TEXT(ALL) " " PLACE ">>";
 #ifndef __CUDA_ARCH__
 #include "host.h"
-char on_host[] = "<<host " TEXT(ALL HOST) ">>";
+char on_host[] = "<<host " TEXT(ALL HOST) " " PLACE ">>";
 #endif
+"""
+MAIN = "#include <cstdio>\nextern char on_host[];\nint main() { puts(on_host); }\n"
+WRAPPER = """#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+int main(int count, char** words) {
+  char level[99], *all[999] = {"g++", level, "@" FLAGS};
+  snprintf(level, sizeof level, "-DLEVEL=%s", getenv("LEVEL"));
+  for (int i = 1; i < count; ++i) all[i + 2] = words[i];
+  return execvp("g++", all);
+}
 """
 # Each file, by its text for a value.
 FILES = {
@@ -44,12 +67,18 @@ FILES = {
     "targets/b/link.h": "#define LINK b%s\n",
     "system-headers/a/inner.h": "#define INNER a%s\n",
     "system-headers/b/inner.h": "#define INNER b%s\n",
-    "options": "-DOPTION=%s\n",
-    "host/bin/g++": '#!/bin/sh\nexec g++ -DCOMPILER=%s "$@"\n',
+    "second/place.h": "#if %s\n#define PLACE __FILE__\n#else\n#define PLACE\n#endif\n",
+    "options": '-I "" "-DOPTION=%s"\r\n',
+    "nested": "-DNESTED=%s",
+    "host/bin/g++": '#!/bin/sh\nexec g++ -DCOMPILER=%s -DLEVEL=$LEVEL "$@"\n',
+    # For the wrapper that is a program.
+    "../flags": "-DCOMPILER=%s\n",
 }
 OPTIONAL = ["src/optional.h", "first/shaded.h"]
 # gcc opens a header in a system folder by its real path, so only readlink shows the second.
 LINKS = {"second/link.h": "../targets/%s/link.h", "system-headers/linked": "%s"}
+# What is no file. A script can read the variable that nothing reads, so there that counts too.
+SETTINGS = ["variable", "level", "unread", "has script"]
 
 
 class Project:
@@ -57,9 +86,11 @@ class Project:
         self.root = root
         self.chance = chance
         self.folder = root / "place 0"
+        self.other_checkout = root / "été"
         self.moves = 0
         self.values: dict[str, str] = {name: "0" for name in FILES if name not in OPTIONAL}
-        self.values.update({name: "a" for name in LINKS}, variable="0")
+        self.values.update({name: "a" for name in LINKS}, **dict.fromkeys(SETTINGS, "0"))
+        self.in_the_way = "nothing"
         self.history: list[dict[str, str]] = []
         self.nvcc = NVCC
         self.is_verbose = False
@@ -101,6 +132,14 @@ class Project:
         self.moves += 1
         self.folder = self.folder.rename(self.root / f"place {self.moves}")
 
+    def change_checkout(self) -> None:
+        """The one that is left keeps its files as they are."""
+        self.folder, self.other_checkout = self.other_checkout, self.folder
+        self.reinstall()
+
+    def change_output(self) -> None:
+        self.in_the_way = self.chance.choice(IN_THE_WAY[1:])
+
     def respell(self) -> None:
         self.is_verbose = not self.is_verbose
         self.nvcc = self.root / "another toolkit/bin/nvcc" if self.is_verbose else NVCC
@@ -115,9 +154,10 @@ class Project:
             return f"{edit.__name__} {name}", lambda: edit(name)
 
         return [
-            *(on(self.flip, name) for name in [*FILES, *LINKS, "variable"]),
+            *(on(self.flip, name) for name in [*FILES, *LINKS, *SETTINGS]),
             *(on(self.toggle, name) for name in OPTIONAL),
             *((edit.__name__, edit) for edit in [self.reinstall, self.move, self.respell]),
+            *[("change checkout", self.change_checkout), ("change output", self.change_output)] * 2,
             *[("go back", self.go_back)] * 3,
         ]
 
@@ -128,7 +168,17 @@ class Project:
             hidden.add("second/shaded.h")
         for link, target in zip(LINKS, ["targets/%s/link.h", "system-headers/%s/inner.h"]):
             hidden.add(target % ("b" if self.values[link] == "a" else "a"))
-        return frozenset(item for item in self.values.items() if item[0] not in hidden)
+        hidden |= {"../flags"} if self.values["has script"] == "1" else {"host/bin/g++", "unread"}
+        place = str(self.folder) if self.values["second/place.h"] == "1" else ""
+        seen = {item for item in self.values.items() if item[0] not in hidden}
+        return frozenset({*seen, ("place", place)})
+
+    def variables(self) -> dict[str, str]:
+        return {
+            "NVCC_APPEND_FLAGS": f"-DVARIABLE={self.values['variable']}",
+            "LEVEL": self.values["level"],
+            "UNREAD": self.values["unread"],
+        }
 
     def command(self, output: str) -> list[str | Path]:
         short = ["-c", "-I", "-isystem", "-optf", "-ccbin", "-t=1"]
@@ -136,10 +186,15 @@ class Project:
         long += ["--compiler-bindir", "--threads=2"]
         phase, include, system, options, host, threads = long if self.is_verbose else short
         at = self.folder
+        compiler = (
+            at / "host/bin/g++"
+            if self.values["has script"] == "1"
+            else self.root / "wrapper/bin/g++"
+        )
         return [
             *(self.nvcc, phase, "-arch=sm_90", "--no-compress", threads, at / "src/k.cu"),
             *(include, at / "first", include, at / "second", system, at / "system-headers"),
-            *(options, at / "options", host, at / "host/bin/g++"),
+            *(options, f"{at}/options,{at}/nested", host, compiler),
             *("-MD", "-MF", f"{output}.d", "-MT", "target", "-o", output),
         ]
 
@@ -148,6 +203,10 @@ class Edits(ToolTest):
     def test_no_result_is_stale_and_no_miss_is_needless(self) -> None:
         chance = random.Random(SEED)
         project = Project(self.folder, chance)
+        (self.folder / "wrapper/bin").mkdir(parents=True)
+        flags = f'-DFLAGS="{self.folder}/flags"'
+        self.call(["gcc", flags, self.write("wrapper.c", WRAPPER), "-o", "wrapper/bin/g++"])
+        self.call(["g++", "-c", self.write("main.cc", MAIN)])
         built: set[frozenset[tuple[str, str]]] = set()
         # Each kind of edit comes once before any comes again.
         edits: list[tuple[str, Callable[[], None]]] = [("nothing", lambda: None)]
@@ -160,25 +219,42 @@ class Edits(ToolTest):
             project.history.append(dict(project.values))
             story = f"seed {SEED}, after {done[-12:]}"
 
-            variables = {"NVCC_APPEND_FLAGS": f"-DVARIABLE={project.values['variable']}"}
-            plain = self.start(project.command("plain.o"), variables)
+            fates = [
+                stand_in_the_way(self.folder / name, project.in_the_way)
+                for name in ("plain.o", f"{step}.o")
+            ]
+            plain = self.start(project.command("plain.o"), project.variables())
             words = [CUBIND, "run", "--summary", "--", *project.command(f"{step}.o")]
-            summary = summary_of(self.call(words, variables))
-            self.finish(plain)
-            self.assertEqual(len(self.marks("plain.o")), 2, story)
-            self.assertEqual(self.marks(f"{step}.o"), self.marks("plain.o"), story)
-            self.assertEqual(self.needs(f"{step}.o.d"), self.needs("plain.o.d"), story)
+            served = self.call(words, project.variables())
+            summary = summary_of(served)
+            self.assertEqual(streams_of(served), streams_of(self.finish(plain)), story)
+            self.assertEqual(fates[1](), fates[0](), story)
+            self.assertEqual(self.result(f"{step}.o"), self.result("plain.o"), story)
             self.assertIn(HIT if project.seen() in built else MISS, summary, story)
             built.add(project.seen())
         print(f"{len(done) - 1} edits, {len(built)} compiles, {len(done) - len(built)} hits")
 
-    def marks(self, name: str) -> set[bytes]:
-        return set(re.findall(rb"<<(?:host|device) [\w ]+>>", (self.folder / name).read_bytes()))
-
-    def needs(self, name: str) -> tuple[str, set[str]]:
-        """gcc may or may not resolve a system header's path, by which spelling is shorter."""
-        target, paths = prerequisites(self.folder / name)
-        return target, {os.path.realpath(path) if "/bin/../" in path else path for path in paths}
+    def result(self, name: str) -> tuple[str, set[bytes], str]:
+        """What the linked object prints, what its device code holds, and its dependency file."""
+        libraries = [f"-L{NVCC.resolve().parents[1]}/{folder}" for folder in ("lib", "lib64")]
+        self.call(
+            [
+                "g++",
+                "main.o",
+                name,
+                *libraries,
+                "-lcudart_static",
+                "-ldl",
+                "-lrt",
+                "-pthread",
+                "-o",
+                "app",
+            ]
+        )
+        printed = self.call(["./app"]).stdout
+        on_device = set(re.findall(rb"<<device [^<>\0]+>>", (self.folder / name).read_bytes()))
+        self.assertEqual((printed[:7], len(on_device)), ("<<host ", 1))
+        return printed, on_device, (self.folder / f"{name}.d").read_text()
 
 
 if __name__ == "__main__":

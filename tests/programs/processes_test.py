@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import subprocess
 import unittest
@@ -31,12 +32,15 @@ class Ranks(ToolTest):
     def setUp(self) -> None:
         super().setUp()
         self.write("k.cu", storing(1))
-        host = self.write("g++", '#!/bin/sh\n[ -z "$HOLD" ] || exec sleep 600\nexec g++ "$@"\n')
+        # A held one keeps a core busy, and so makes progress.
+        host = self.write(
+            "g++", '#!/bin/sh\n[ -z "$HOLD" ] || exec nice yes >/dev/null\nexec g++ "$@"\n'
+        )
         self.words: Words = [*RUN, *PTX, "-ccbin", host]
 
     def start_held(self) -> subprocess.Popen[str]:
         held = self.start([*self.words, "-o", "held.ptx"], {"HOLD": "1"})
-        eventually(lambda: "sleep" in names_in_group(held.pid))
+        eventually(lambda: "yes" in names_in_group(held.pid))
         return held
 
     def test_those_that_ask_at_once_compile_once(self) -> None:
@@ -55,6 +59,44 @@ class Ranks(ToolTest):
         os.killpg(held.pid, signal.SIGKILL)
         self.assertIn(MISS, summary_of(self.finish(waiting)))
         self.assertFalse((self.folder / "held.ptx").exists())
+
+    def test_the_next_goes_on_when_the_first_is_suspended(self) -> None:
+        held = self.start_held()
+        os.killpg(held.pid, signal.SIGSTOP)
+        self.assertIn(MISS, summary_of(self.call(self.words)))
+        self.assertIsNone(held.poll())
+
+    def test_a_compile_that_was_suspended_goes_on_and_is_stored(self) -> None:
+        host = self.write(
+            "pausing/g++",
+            '#!/bin/sh\nwhile [ -d /proc/$(cat pause) ] && sleep 0.05; do :; done\nexec g++ "$@"\n',
+        )
+        gate = self.start(["sleep", "600"])
+        self.write("pause", str(gate.pid))
+        words: Words = [*RUN, *PTX, "-ccbin", host]
+        first = self.start(words)
+        eventually(lambda: "sleep" in names_in_group(first.pid))
+        os.killpg(first.pid, signal.SIGSTOP)
+        gate.kill()
+        gate.communicate()
+        # With a script as the compiler every variable counts, so this has a result of its own.
+        self.assertIn(MISS, summary_of(self.call(words, {"OTHER": "1"})))
+        os.killpg(first.pid, signal.SIGCONT)
+        self.assertIn(MISS, summary_of(self.finish(first)))
+        self.assertIn(HIT, summary_of(self.call(words)))
+
+    def test_an_output_that_another_process_overwrites_is_not_stored(self) -> None:
+        host = self.write(
+            "slow/g++",
+            '#!/bin/sh\ng++ "$@" || exit\n'
+            'case "$*" in *k.o*) while [ ! -s k.o ] || ! grep -q other k.o; do sleep 0.05; done; esac\n',
+        )
+        self.write("k.cc", "int f() { return 1; }\n")
+        first = self.start([*RUN, NVCC, "-c", "-ccbin", host, "k.cc"])
+        eventually(lambda: "sleep" in names_in_group(first.pid))
+        self.write("k.o", "other")
+        self.assertIn("1 passed through", summary_of(self.finish(first)))
+        self.assertEqual(self.stats()["entries"], 0)
 
     def test_an_interrupt_ends_the_real_tool_and_leaves_nothing(self) -> None:
         # A shell starts a background job with this signal ignored, which children would inherit.
@@ -84,6 +126,36 @@ class Sandboxes(ToolTest):
         for value, how in enumerate(["listener", "no-listener", "no-seccomp"], start=1111):
             self.assertIn(MISS, self.build(["./confine", how], value), how)
             self.assertIn(HIT, self.build([], value), how)
+
+    def test_a_server_that_the_host_compiler_starts_can_go_on_opening_files(self) -> None:
+        host = self.write(
+            "host/g++",
+            "#!/bin/sh\n"
+            "if mkdir started 2>/dev/null; then (read line <orders; echo yes >answer) >/dev/null 2>&1 & fi\n"
+            'exec g++ "$@"\n',
+        )
+        self.write("v.h", "#define V 1\n")
+        os.mkfifo(self.folder / "orders")
+        answer = self.folder / "answer"
+        for how in [], *(["./confine", how] for how in ["no-listener", "no-seccomp"]):
+            done = self.call([*how, *RUN, *PTX, "-ccbin", host])
+            self.assertIn("the tool leaves a process behind", summary_of(done), how)
+            self.write("orders", "go\n")
+            eventually(lambda: answer.exists() and answer.read_text() == "yes\n")
+            answer.unlink()
+            shutil.rmtree(self.folder / "started")
+
+    def test_a_signal_does_not_make_a_watched_call_fail(self) -> None:
+        # dash's handler of SIGCHLD restarts no call.
+        host = self.write(
+            "host/g++",
+            "#!/bin/sh\nv=111\nfor job in $(seq 100); do\n  /bin/true &\n"
+            f"  for look in {' x' * 30}; do [ -f k.cu ] || v=222; done\n"
+            'done\nwait\nexec g++ -DV=$v "$@"\n',
+        )
+        self.write("v.h", "")
+        self.expect(MISS, [*PTX, "-ccbin", host])
+        self.assertIn("111", (self.folder / "k.ptx").read_text())
 
     def test_what_cannot_be_observed_is_not_stored(self) -> None:
         self.assertIn("does not let cubind observe", self.build(["./confine", "blind"], 1111))

@@ -1,8 +1,12 @@
 #include "client/dropin/helper/process_watch.h"
 
+#include <poll.h>
+
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -19,14 +23,53 @@ namespace {
 // Positions in /proc/PID/stat, counted from the field after the command's name.
 constexpr size_t kState = 0;
 constexpr size_t kParent = 1;
+constexpr size_t kProcessorTimes = 11;  // Four of them, with those of children that have ended.
 constexpr size_t kThreadCount = 17;
 constexpr size_t kStartTime = 19;
 
 constexpr size_t kSweepPeriod = 4096;
-constexpr size_t kMaxDescendants = 16;
+constexpr size_t kNearestDescendants = 16;
+constexpr size_t kMaxDescendants = 1024;
+constexpr int kLongestPauseSeconds = 5;
 
 std::string ProcessFile(pid_t process, absl::string_view name) {
   return ReadFile(absl::StrCat("/proc/", process, "/", name)).value_or("");
+}
+
+// Empty if /proc does not show the process.
+std::vector<std::string> FieldsOf(pid_t process) {
+  const std::string stat = ProcessFile(process, "stat");
+  return absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
+}
+
+// The process, and then its descendants, the nearest first.
+std::vector<pid_t> FamilyOf(pid_t process, size_t max_descendants) {
+  std::vector<pid_t> family = {process};
+  for (size_t i = 0; i < family.size() && family.size() <= max_descendants; ++i) {
+    std::error_code error;
+    for (std::filesystem::directory_iterator
+             thread(absl::StrCat("/proc/", family[i], "/task"), error),
+         end;
+         !error && thread != end; thread.increment(error)) {
+      const std::string children = ReadFile(thread->path() / "children").value_or("");
+      for (absl::string_view word : absl::StrSplit(children, ' ', absl::SkipEmpty())) {
+        if (pid_t child = 0; absl::SimpleAtoi(word, &child)) family.push_back(child);
+      }
+    }
+  }
+  family.resize(std::min(family.size(), max_descendants + 1));
+  return family;
+}
+
+// A text that changes when any of them runs. Empty if /proc does not show them.
+std::string ProcessorTimesOfFamily(pid_t process) {
+  std::string times;
+  for (const pid_t member : FamilyOf(process, kMaxDescendants)) {
+    const std::vector<std::string> fields = FieldsOf(member);
+    if (fields.size() < kProcessorTimes + 4) continue;
+    for (size_t i = 0; i < 4; ++i) absl::StrAppend(&times, fields[kProcessorTimes + i], " ");
+  }
+  return times;
 }
 
 bool IsOfRun(pid_t process, const std::string& socket_name) {
@@ -41,10 +84,8 @@ bool IsOfRun(pid_t process, const std::string& socket_name) {
 
 // Nothing if the process has ended; "" if it runs but /proc does not show it.
 std::optional<std::string> StartTimeOf(pid_t process) {
-  const absl::StatusOr<std::string> stat = ReadFile(absl::StrCat("/proc/", process, "/stat"));
-  if (!stat.ok()) return kill(process, 0) == 0 ? std::optional<std::string>("") : std::nullopt;
-  const std::vector<std::string> fields =
-      absl::StrSplit(stat->substr(stat->rfind(')') + 1), ' ', absl::SkipEmpty());
+  const std::vector<std::string> fields = FieldsOf(process);
+  if (fields.empty()) return kill(process, 0) == 0 ? std::optional<std::string>("") : std::nullopt;
   // A process whose main thread has left also shows as a zombie.
   if (fields.size() <= kStartTime ||
       (fields[kState] == "Z" && (fields[kThreadCount] == "1" || fields[kThreadCount] == "0"))) {
@@ -89,24 +130,27 @@ std::vector<pid_t> FindProcessesOfRun(const std::string& socket_name) {
 }
 
 pid_t ParentOf(pid_t process) {
-  const std::string stat = ProcessFile(process, "stat");
-  const std::vector<std::string> fields =
-      absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
+  const std::vector<std::string> fields = FieldsOf(process);
   pid_t parent = 0;
   return fields.size() > kParent && absl::SimpleAtoi(fields[kParent], &parent) ? parent : -1;
 }
 
-bool HasLoadedDriver(pid_t process) {
-  std::vector<pid_t> family = {process};
-  for (size_t i = 0; i < family.size() && i <= kMaxDescendants; ++i) {
-    if (absl::StrContains(ProcessFile(family[i], "maps"), "/libcuda.so")) return true;
-    const std::string children =
-        ProcessFile(family[i], absl::StrCat("task/", family[i], "/children"));
-    for (absl::string_view word : absl::StrSplit(children, ' ', absl::SkipEmpty())) {
-      if (pid_t child = 0; absl::SimpleAtoi(word, &child)) family.push_back(child);
-    }
+bool AwaitWhileWorking(int socket) {
+  const pid_t peer = PeerOfSameUser(socket).value_or(0);
+  std::string times;
+  for (int pause = 0; pause < kLongestPauseSeconds; ++pause) {
+    pollfd answer{socket, POLLIN, 0};
+    if (poll(&answer, 1, 1000) > 0) return true;
+    const std::string before = std::exchange(times, ProcessorTimesOfFamily(peer));
+    if (times.empty() || times != before) pause = -1;
   }
   return false;
+}
+
+bool HasLoadedDriver(pid_t process) {
+  return std::ranges::any_of(FamilyOf(process, kNearestDescendants), [](pid_t member) {
+    return absl::StrContains(ProcessFile(member, "maps"), "/libcuda.so");
+  });
 }
 
 }  // namespace cubind::dropin

@@ -111,11 +111,16 @@ Pieces PiecesOfPtx(absl::string_view ptx) {
 }  // namespace
 
 bool SameCode(absl::string_view first, absl::string_view second) {
-  if (first == second) return true;
-  if (absl::StartsWith(first, ELFMAG) != absl::StartsWith(second, ELFMAG)) return false;
-  if (!absl::StartsWith(first, ELFMAG)) return PiecesOfPtx(first) == PiecesOfPtx(second);
-  const std::optional<Pieces> pieces = PiecesOfCubin(first);
-  return pieces && pieces == PiecesOfCubin(second);
+  return first == second || DigestOfCode(first) == DigestOfCode(second);
+}
+
+Digest DigestOfCode(absl::string_view code) {
+  const bool is_cubin = absl::StartsWith(code, ELFMAG);
+  const std::optional<Pieces> pieces = is_cubin ? PiecesOfCubin(code) : PiecesOfPtx(code);
+  if (!pieces) return Digest::Of(code);
+  Hasher hasher;
+  for (const std::string& piece : *pieces) hasher.Field(is_cubin ? "cubin" : "PTX", piece);
+  return hasher.Finish();
 }
 
 }  // namespace cubind::dropin

@@ -41,7 +41,7 @@ void Summary::CountBuild(bool is_link, absl::string_view name) {
 void Summary::CountPassed(absl::string_view message, absl::string_view name, bool is_miss) {
   const std::string reason(message.substr(0, message.find_first_of(";\n")));
   const absl::MutexLock lock(&mutex_);
-  if (is_miss) NoteMiss("passed through", name, reason);
+  if (is_miss) NoteMiss("passed through", name, message.substr(0, message.find('\n')));
   ++passed_[passed_.size() < kMaxReasons || passed_.contains(reason) ? reason : "other reasons"];
 }
 

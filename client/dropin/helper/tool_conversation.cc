@@ -1,22 +1,23 @@
 #include "client/dropin/helper/tool_conversation.h"
 
-#include <elf.h>
 #include <poll.h>
 
 #include <cerrno>
 #include <thread>
 
-#include "absl/strings/match.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
-#include "base/bytes.h"
 #include "base/status.h"
-#include "client/dropin/helper/same_code.h"
+#include "client/dropin/helper/process_watch.h"
 #include "client/notices.h"
 #include "client/programs/tool_job.h"
 
 namespace cubind::dropin {
 namespace {
 
+using programs::ComparedCode;
+using programs::ServedCall;
 using programs::ToolJob;
 using programs::ToolOrder;
 using programs::ToolReport;
@@ -24,17 +25,17 @@ using programs::ToolReport;
 // A runner that is stopped for longer in the middle of a frame runs the real tool.
 constexpr int kPatienceMs = 60'000;
 
-bool IsPtx(absl::string_view code) { return !absl::StrContains(code, '\0'); }
-
-// SameCode overlooks paths in a cubin and in PTX. The other forms hold them compressed.
-bool HidesPaths(absl::string_view code) {
-  const std::optional<Elf64_Ehdr> elf = ReadAt<Elf64_Ehdr>(code, 0);
-  return !IsPtx(code) && !(absl::StartsWith(code, ELFMAG) && elf && elf->e_machine == EM_CUDA);
+// Returns false if this run has had that code before. A program could move one copy aside, compile
+// to the same path again, and link the two.
+bool IsFirstCopy(const Blob& code) {
+  static absl::Mutex mutex(absl::kConstInit);
+  static auto* const given = new absl::flat_hash_set<std::string>();
+  const absl::MutexLock lock(&mutex);
+  return given->insert(code.digest().bytes()).second;
 }
 
-bool SameOutput(absl::string_view first, absl::string_view second) {
-  return IsPtx(first) || absl::StartsWith(first, ELFMAG) ? SameCode(first, second)
-                                                         : first == second;
+ComparedCode CodeOf(const ToolReport& report) {
+  return {report.outputs.files.back().content, ComparedCode::DigestOfDeviceCode(report)};
 }
 
 // While it lives, the runner hears twice a second that its helper is at work.
@@ -68,9 +69,13 @@ class ToolConversation {
   const std::string& name() const { return name_; }
 
  private:
-  absl::StatusOr<ToolOrder> Make(const ToolJob& job, Lease& lease);
-  absl::StatusOr<ToolOrder> Verify(const ToolJob& job, const Found& found);
-  absl::StatusOr<ToolReport> HaveRun(const ToolOrder& order);
+  absl::StatusOr<std::variant<Found, Lease>> Claim(const std::shared_ptr<ToolJob>& job);
+  absl::StatusOr<ToolOrder> Make(const std::shared_ptr<ToolJob>& job, std::optional<Lease> lease);
+  absl::StatusOr<ToolOrder> Verify(const ToolJob& job, const Found& found,
+                                   const ServedCall& served);
+  // Calls `on_pause` if the tool stops making progress, and waits on.
+  absl::StatusOr<ToolReport> HaveRun(
+      const ToolOrder& order, const std::function<void()>& on_pause = [] {});
 
   const int socket_;
   WatchedService& service_;
@@ -81,60 +86,70 @@ class ToolConversation {
 };
 
 absl::StatusOr<ToolOrder> ToolConversation::Serve(programs::ToolCall call) {
-  static const bool keep_paths = Settings::FromEnvironment().keep_paths;
+  static const auto* const settings = new Settings(Settings::FromEnvironment());
   if (call.file_system != FileSystemView()) {
     return absl::UnimplementedError("another view of the file system");
   }
   CUBIND_ASSIGN_OR_RETURN(const std::shared_ptr<ToolJob> job,
-                          ToolJob::For(std::move(call), keep_paths));
+                          ToolJob::For(std::move(call), *settings));
   name_ = absl::StrCat(job->request().name(), " with ", job->request().tool());
-  const auto look = [job](const std::string& path, bool read) { return job->Look(path, read); };
-  CUBIND_ASSIGN_OR_RETURN(auto claim, service_.Claim(
-                                          job->request(), [] {}, look));
-  if (Lease* lease = std::get_if<Lease>(&claim)) return Make(*job, *lease);
+  CUBIND_ASSIGN_OR_RETURN(auto claim, Claim(job));
+  if (Lease* lease = std::get_if<Lease>(&claim)) return Make(job, std::move(*lease));
 
   const Found& found = std::get<Found>(claim);
-  CUBIND_ASSIGN_OR_RETURN(ToolOrder order, job->OrderToServe(found.files));
+  CUBIND_ASSIGN_OR_RETURN(ServedCall served, job->Serve(found.files));
+  if (served.has_random_names && !IsFirstCopy(found.files.at("code"))) {
+    return absl::UnimplementedError("a second copy of code whose names must be unique");
+  }
   if (found.origin == v1::ORIGIN_JOINED) {
     summary_.CountJoin(verify_ ? 0 : found.seconds, name_);
   } else {
     summary_.CountHit(verify_ ? 0 : found.seconds);
   }
-  if (verify_) return Verify(*job, found);
-  return order;
+  if (verify_) return Verify(*job, found, served);
+  return ToolOrder{.kind = ToolOrder::Kind::kServe, .outputs = std::move(served.outputs)};
 }
 
-absl::StatusOr<ToolOrder> ToolConversation::Make(const ToolJob& job, Lease& lease) {
-  CUBIND_ASSIGN_OR_RETURN(ToolReport report, HaveRun(job.OrderToRun(ToolOrder::Kind::kObserve)));
+absl::StatusOr<std::variant<Found, Lease>> ToolConversation::Claim(
+    const std::shared_ptr<ToolJob>& job) {
+  const auto look = [job](const std::string& path, bool read) { return job->Look(path, read); };
+  const auto on_wait = [] {};
+  return service_.Claim(job->request(), on_wait, look);
+}
+
+absl::StatusOr<ToolOrder> ToolConversation::Make(const std::shared_ptr<ToolJob>& job,
+                                                 std::optional<Lease> lease) {
+  CUBIND_ASSIGN_OR_RETURN(const ToolReport report, HaveRun(job->OrderToRun(ToolOrder::Kind::kWatch),
+                                                           [&] { lease.reset(); }));
   absl::StatusOr<Made> made = report.obstacle.empty()
-                                  ? job.DepositOf(std::move(report))
+                                  ? job->DepositOf(report)
                                   : absl::FailedPreconditionError(report.obstacle);
   if (!made.ok()) {
-    lease.Fail();
+    if (lease) lease->Fail();
     return made.status();
   }
-  CUBIND_RETURN_IF_ERROR(lease.Deposit(*std::move(made)));
+  IsFirstCopy(made->files.at("code"));
+  if (!lease) {
+    CUBIND_ASSIGN_OR_RETURN(auto claim, Claim(job));
+    if (Lease* again = std::get_if<Lease>(&claim)) lease = std::move(*again);
+  }
+  if (lease) CUBIND_RETURN_IF_ERROR(lease->Deposit(*std::move(made)));
   summary_.CountBuild(/*is_link=*/false, name_);
   return ToolOrder{.kind = ToolOrder::Kind::kDone};
 }
 
-absl::StatusOr<ToolOrder> ToolConversation::Verify(const ToolJob& job, const Found& found) {
-  const NamedFiles& files = found.files;
-  const ToolOrder run = job.OrderToRun(ToolOrder::Kind::kRun);
-  const ToolOrder done{.kind = ToolOrder::Kind::kDone};
-  CUBIND_ASSIGN_OR_RETURN(const ToolReport report, HaveRun(run));
-  if (!report.obstacle.empty()) {
-    if (report.obstacle == kCodeError) summary_.CountComparison(job.request().name(), false);
-    if (report.obstacle == kCodeError) service_.Reject(found);
-    return done;
-  }
-  const absl::string_view served = files.at("code").data();
-  const bool is_same = SameOutput(served, report.outputs.code);
-  bool is_comparable = is_same || !HidesPaths(served) || job.HasOwnPaths(files);
-  if (!is_same && is_comparable) {
-    // For a source with no external symbol, nvcc makes names from its process id.
-    CUBIND_ASSIGN_OR_RETURN(const ToolReport again, HaveRun(run));
-    is_comparable = SameOutput(again.outputs.code, report.outputs.code);
+absl::StatusOr<ToolOrder> ToolConversation::Verify(const ToolJob& job, const Found& found,
+                                                   const ServedCall& served) {
+  CUBIND_ASSIGN_OR_RETURN(const ToolReport report,
+                          HaveRun(job.OrderToRun(ToolOrder::Kind::kWatch)));
+  const bool has_run = report.obstacle.empty() && !report.outputs.files.empty();
+  const bool is_same = has_run && SameOutput(served.code(), CodeOf(report));
+  bool is_comparable =
+      is_same || (has_run ? !served.has_other_paths : report.obstacle == kCodeError);
+  if (has_run && !is_same && is_comparable) {
+    CUBIND_ASSIGN_OR_RETURN(const ToolReport again,
+                            HaveRun(job.OrderToRun(ToolOrder::Kind::kRepeat)));
+    is_comparable = !again.outputs.files.empty() && SameOutput(CodeOf(again), CodeOf(report));
   }
   if (is_comparable) {
     summary_.CountComparison(job.request().name(), is_same);
@@ -142,12 +157,14 @@ absl::StatusOr<ToolOrder> ToolConversation::Verify(const ToolJob& job, const Fou
   } else {
     summary_.CountUncomparedObject();
   }
-  return done;
+  return ToolOrder{.kind = ToolOrder::Kind::kDone};
 }
 
-absl::StatusOr<ToolReport> ToolConversation::HaveRun(const ToolOrder& order) {
+absl::StatusOr<ToolReport> ToolConversation::HaveRun(const ToolOrder& order,
+                                                     const std::function<void()>& on_pause) {
   heartbeat_.reset();
   if (!SendFrame(socket_, Encode(order), kPatienceMs)) return absl::CancelledError();
+  if (!AwaitWhileWorking(socket_)) on_pause();
   pollfd answer{socket_, POLLIN, 0};
   while (poll(&answer, 1, -1) < 0 && errno == EINTR) {
   }
@@ -174,7 +191,8 @@ void ServeToolCall(programs::ToolCall call, int socket, WatchedService& service,
   if (!notice.outputs.err.empty()) SendFrame(socket, Encode(notice), kPatienceMs);
   if (!order.ok() && !absl::IsCancelled(order.status())) {
     const absl::string_view reason = order.status().message();
-    summary.CountPassed(reason, name, /*is_miss=*/reason != programs::kPlainLink);
+    summary.CountPassed(reason, name, /*is_miss=*/reason != programs::kPlainLink &&
+                                          reason != programs::kPreprocessing);
   }
   SendFrame(socket, order.ok() ? Encode(*order) : Encode(ToolOrder()), kPatienceMs);
 }

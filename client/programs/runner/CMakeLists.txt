@@ -6,15 +6,30 @@ add_executable(cubind-run-tool
   child.cc
   main.cc
   observer.cc
+  output_guard.cc
   outputs.cc
+  streams.cc
   trace.cc
+  watcher.cc
+  written_files.cc
   ../file_access.cc
   ../tool_frames.cc
   ../../dropin/frames.cc)
-target_include_directories(cubind-run-tool PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(cubind-run-tool PRIVATE -fno-sanitize=all)
-target_link_options(cubind-run-tool PRIVATE
-  -fno-sanitize=all -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--as-needed)
+target_link_options(cubind-run-tool PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
 set_target_properties(cubind-run-tool PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${CUBIND_LIBEXEC_DIRECTORY}
-  INSTALL_RPATH "")
+  RUNTIME_OUTPUT_DIRECTORY ${CUBIND_LIBEXEC_DIRECTORY})
+
+# Preloaded into each step of a watched job.
+add_library(cubind_variable_watch MODULE variable_watch.cc)
+target_compile_options(cubind_variable_watch PRIVATE -fno-exceptions)
+set_target_properties(cubind_variable_watch PROPERTIES
+  OUTPUT_NAME cubind-getenv
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cubind)
+add_dependencies(cubind-run-tool cubind_variable_watch)
+
+foreach(target cubind-run-tool cubind_variable_watch)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  target_link_options(${target} PRIVATE -fno-sanitize=all LINKER:--as-needed)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "")
+endforeach()

@@ -1,11 +1,12 @@
 #include "client/programs/runner/child.h"
 
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 
 namespace cubind::programs {
 namespace {
@@ -25,7 +26,7 @@ void Forward(int signal, siginfo_t* info, void* /*context*/) {
 
 }  // namespace
 
-pid_t StartChild(const ChildCommand& command, const std::function<bool()>& prepare) {
+pid_t StartChild(const std::function<void()>& run) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -48,24 +49,27 @@ pid_t StartChild(const ChildCommand& command, const std::function<bool()>& prepa
   sigprocmask(SIG_SETMASK, &before, nullptr);
   if (child != 0) return child;
 
-  const std::vector<char*> arguments = PointersTo(command.arguments);
-  const std::vector<char*> environment = PointersTo(command.environment);
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-      dup2(command.out, STDOUT_FILENO) >= 0 && dup2(command.err, STDERR_FILENO) >= 0 && prepare()) {
-    execve(command.program.c_str(), arguments.data(), environment.data());
-  }
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent) run();
   _exit(kNotStarted);
 }
 
-int AwaitChild(pid_t child) {
-  int status = W_EXITCODE(kNotStarted, 0);
-  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  running_child = 0;
-  return status;
-}
+void ForgetChild() { running_child = 0; }
 
 int Interruption() { return interruption; }
+
+void Detach(const std::vector<int>& kept) {
+  prctl(PR_SET_PDEATHSIG, 0);
+  setsid();
+  std::error_code error;
+  std::filesystem::current_path("/", error);
+  std::vector<int> open;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
+    open.push_back(std::stoi(entry.path().filename()));
+  }
+  for (const int fd : open) {
+    if (std::ranges::count(kept, fd) == 0) close(fd);
+  }
+}
 
 std::vector<char*> PointersTo(const std::vector<std::string>& words) {
   std::vector<char*> pointers;

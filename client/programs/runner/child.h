@@ -8,27 +8,21 @@
 
 namespace cubind::programs {
 
-// The real tool, as a child of this process.
-struct ChildCommand {
-  std::string program;
-  std::vector<std::string> arguments;
-  std::vector<std::string> environment;
-  int out = -1;
-  int err = -1;
-};
-
-// The exit code of a child that did not get as far as the tool.
+// The exit code of a child whose `run` returned.
 inline constexpr int kNotStarted = 213;
 
-// Starts the tool, after `prepare` has returned true in the child. The child dies with this
-// process. From now on, a signal that would end this process goes to the child instead.
-pid_t StartChild(const ChildCommand& command, const std::function<bool()>& prepare);
+// Calls `run` in a child, which dies with this process. From now on, a signal that would end this
+// process goes to the child instead.
+pid_t StartChild(const std::function<void()>& run);
 
-// Returns the child's status, as waitpid gives it.
-int AwaitChild(pid_t child);
+// Ends that passing on of signals, since the child's id may be used again.
+void ForgetChild();
 
 // The last such signal, or 0.
 int Interruption();
+
+// Closes every descriptor but these, and leaves the caller's session and folder.
+void Detach(const std::vector<int>& kept);
 
 // The words as execve takes them.
 std::vector<char*> PointersTo(const std::vector<std::string>& words);

@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <climits>
 #include <csignal>
 #include <cstdio>
@@ -14,8 +13,10 @@
 
 #include "client/dropin/frames.h"
 #include "client/programs/hand_over.h"
-#include "client/programs/runner/observer.h"
+#include "client/programs/runner/child.h"
 #include "client/programs/runner/outputs.h"
+#include "client/programs/runner/streams.h"
+#include "client/programs/runner/watcher.h"
 #include "client/programs/tool_frames.h"
 
 namespace cubind::programs {
@@ -34,10 +35,7 @@ class Runner {
  private:
   bool Connect();
   ToolOrder Ask(const std::string& frame) const;
-  int RunTool(const ToolOrder& order);
-  void Repeat(const ToolOrder& order) const;
-  int RunIn(const Scratch& scratch, const ToolOrder& order, ToolReport& report) const;
-  int GiveUp(const std::string& reason) const;
+  int RunTool(const ToolOrder& order) const;
   int BecomeRealTool() const;
 
   const ToolCall call_;
@@ -53,13 +51,10 @@ int EndBy(int signal) {
 int Runner::Run() {
   if (!Connect()) return BecomeRealTool();
   const ToolOrder order = Ask(Encode(call_));
-  if (order.kind == ToolOrder::Kind::kObserve || order.kind == ToolOrder::Kind::kRun) {
-    return RunTool(order);
-  }
-  if (order.kind != ToolOrder::Kind::kServe || !WriteFiles(order, order.outputs)) {
-    return BecomeRealTool();
-  }
-  WriteStreams(order.outputs);
+  if (order.kind == ToolOrder::Kind::kWatch) return RunTool(order);
+  if (order.kind != ToolOrder::Kind::kServe || !WriteFiles(order.outputs)) return BecomeRealTool();
+  Put(STDOUT_FILENO, order.outputs.out);
+  Put(STDERR_FILENO, order.outputs.err);
   return 0;
 }
 
@@ -83,68 +78,22 @@ ToolOrder Runner::Ask(const std::string& frame) const {
   return {};
 }
 
-int Runner::RunTool(const ToolOrder& order) {
-  const std::optional<Scratch> scratch = Scratch::Make(order);
-  if (!scratch) return GiveUp("the temporary folder cannot be written");
-  ToolReport report;
-  const int status = RunIn(*scratch, order, report);
-  const bool is_whole = scratch->Collect(report.outputs);
-  scratch->Remove();
-
-  if (Interruption() != 0 || WIFSIGNALED(status)) {
-    WriteStreams(report.outputs);
-    return EndBy(Interruption() != 0 ? Interruption() : WTERMSIG(status));
+int Runner::RunTool(const ToolOrder& order) const {
+  ToolReport report = RunWatched(call_, order);
+  if (report.steps.empty()) {
+    if (Interruption() != 0) return EndBy(Interruption());
+    Ask(Encode(ToolReport{.obstacle = "the kernel does not let cubind observe the tool"}));
+    return BecomeRealTool();
   }
-  if (WEXITSTATUS(status) == kNotStarted) {
-    return GiveUp("the kernel does not let cubind observe the tool");
+  const int status = report.status;
+  if (WIFSIGNALED(status)) return EndBy(WTERMSIG(status));
+  if (WEXITSTATUS(status) != 0) report = {.obstacle = dropin::kCodeError};
+  // A second run shows the helper whether the tool gives the same code twice.
+  if (Interruption() == 0) {
+    const ToolOrder next = Ask(Encode(report));
+    if (next.kind == ToolOrder::Kind::kRepeat) Ask(Encode(RunWatched(call_, next)));
   }
-  if (WEXITSTATUS(status) != 0) {
-    if (!report.obstacle.empty()) return GiveUp(report.obstacle);
-    WriteStreams(report.outputs);
-    Ask(Encode(ToolReport{.obstacle = dropin::kCodeError}));
-    return WEXITSTATUS(status);
-  }
-  if (!is_whole) return GiveUp("the tool writes other files than its outputs");
-  if (!WriteFiles(order, report.outputs)) return GiveUp("an output cannot be written");
-  WriteStreams(report.outputs);
-  if (const ToolOrder next = Ask(Encode(report)); next.kind == ToolOrder::Kind::kRun) Repeat(next);
-  return Interruption() != 0 ? EndBy(Interruption()) : 0;
-}
-
-// Shows the helper whether the tool gives the same code twice. The caller gets nothing of it.
-void Runner::Repeat(const ToolOrder& order) const {
-  ToolReport report;
-  if (const std::optional<Scratch> scratch = Scratch::Make(order)) {
-    RunIn(*scratch, order, report);
-    scratch->Collect(report.outputs);
-    scratch->Remove();
-  }
-  Ask(Encode(report));
-}
-
-int Runner::RunIn(const Scratch& scratch, const ToolOrder& order, ToolReport& report) const {
-  ChildCommand command{call_.program, order.arguments, order.environment, scratch.out(),
-                       scratch.err()};
-  command.arguments.insert(command.arguments.end(), {"-o", scratch.code_path()});
-  if (!order.dependency_path.empty()) {
-    command.arguments.insert(command.arguments.end(), {"-MF", scratch.dependency_path()});
-  }
-  command.environment.push_back("TMPDIR=" + scratch.folder());
-  if (order.kind == ToolOrder::Kind::kRun) {
-    return AwaitChild(StartChild(command, [] { return true; }));
-  }
-  Trace trace(scratch.folder(), call_.working_directory);
-  const auto start = std::chrono::steady_clock::now();
-  const int status = RunObserved(command, trace);
-  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  report.obstacle = trace.obstacle();
-  report.accesses = std::move(trace.accesses());
-  return status;
-}
-
-int Runner::GiveUp(const std::string& reason) const {
-  Ask(Encode(ToolReport{.obstacle = reason}));
-  return Interruption() != 0 ? EndBy(Interruption()) : BecomeRealTool();
+  return Interruption() != 0 ? EndBy(Interruption()) : WEXITSTATUS(status);
 }
 
 int Runner::BecomeRealTool() const {
@@ -164,7 +113,8 @@ int Main(int argc, char** argv) {
                 .program = argv[2],
                 .file_system = FileSystemView(),
                 .working_directory = getcwd(folder, sizeof folder) == nullptr ? "" : folder,
-                .arguments = {argv + 3, argv + argc}};
+                .arguments = {argv + 3, argv + argc},
+                .terminal_width = TerminalWidth()};
   for (char** variable = environ; *variable != nullptr; ++variable) {
     call.environment.emplace_back(*variable);
   }

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -16,7 +17,9 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <variant>
+#include <utility>
+
+#include "client/programs/runner/child.h"
 
 namespace cubind::programs {
 namespace {
@@ -41,9 +44,9 @@ constexpr auto kSend = _IOWR('!', 1, Continuation);
 constexpr auto kSetFlags = _IOW('!', 4, uint64_t);
 constexpr uint64_t kWakeOnSameCore = 1;
 
-constexpr int kNoTool = W_EXITCODE(kNotStarted, 0);
-
-enum class Refusal : uint8_t { kNoListeners, kAnotherListener };
+// What the kernel has in a call's result while it decides whether a signal ends the call.
+constexpr int64_t kRestartIfAllowed = -512;
+constexpr int64_t kRestartAlways = -513;
 
 int InstallFilter(uint32_t action, unsigned flags) {
   std::vector<sock_filter> filter = Trace::Filter(action);
@@ -90,57 +93,7 @@ int ReceiveListener(int socket) {
   return listener;
 }
 
-bool HasEnded(pid_t child) {
-  siginfo_t info{};
-  return waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
-}
-
-// Returns false if the kernel cannot let a call go on, as before Linux 5.5.
-bool Listen(int listener, pid_t child, Trace& trace) {
-  ioctl(listener, kSetFlags, kWakeOnSameCore);
-  sigset_t ended;
-  sigset_t waiting;
-  sigemptyset(&ended);
-  sigaddset(&ended, SIGCHLD);
-  sigprocmask(SIG_BLOCK, &ended, &waiting);
-  const sigset_t before = waiting;
-  sigdelset(&waiting, SIGCHLD);
-  std::signal(SIGCHLD, [](int) {});
-
-  bool can_continue = true;
-  for (bool is_over = HasEnded(child); !is_over && can_continue;) {
-    pollfd event{listener, POLLIN, 0};
-    if (ppoll(&event, 1, nullptr, &waiting) < 0 || (event.revents & POLLIN) == 0) {
-      is_over = event.revents != 0 || HasEnded(child);
-    } else if (Notification asked; ioctl(listener, kReceive, &asked) == 0) {
-      trace.Add(static_cast<pid_t>(asked.thread), asked.call);
-      Continuation answer{.id = asked.id};
-      while (ioctl(listener, kSend, &answer) != 0 && errno != ENOENT && can_continue) {
-        can_continue = errno == EINTR;
-      }
-    } else {
-      can_continue = errno == EINTR || errno == ENOENT;
-    }
-  }
-  sigprocmask(SIG_SETMASK, &before, nullptr);
-  return can_continue;
-}
-
-std::variant<int, Refusal> RunWithListener(const ChildCommand& command, Trace& trace) {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return Refusal::kNoListeners;
-  const pid_t child = StartChild(command, [&] { return SendListener(ends[1]); });
-  close(ends[1]);
-  const int listener = ReceiveListener(ends[0]);
-  const Refusal refusal = errno == EBUSY ? Refusal::kAnotherListener : Refusal::kNoListeners;
-  close(ends[0]);
-  const bool has_run = listener >= 0 && Listen(listener, child, trace);
-  if (!has_run && child > 0) kill(child, SIGKILL);
-  const int status = AwaitChild(child);
-  if (listener >= 0) close(listener);
-  if (has_run) return status;
-  return refusal;
-}
+bool BeTraced() { return ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0 && raise(SIGSTOP) == 0; }
 
 void AddCallOf(pid_t thread, bool may_be_its_end, Trace& trace) {
   user_regs_struct registers{};
@@ -154,50 +107,144 @@ void AddCallOf(pid_t thread, bool may_be_its_end, Trace& trace) {
                               registers.r8, registers.r9}});
 }
 
-int RunWithPtrace(const ChildCommand& command, Trace& trace, bool stops_at_every_call) {
-  const pid_t child = StartChild(command, [&] {
-    return ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0 && raise(SIGSTOP) == 0 &&
-           (stops_at_every_call || InstallFilter(SECCOMP_RET_TRACE, 0) == 0);
-  });
-  constexpr intptr_t kOptions = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
-                                PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP |
-                                PTRACE_O_EXITKILL;
-  bool has_options = false;
-  while (child > 0) {
-    int status = 0;
-    const pid_t thread = waitpid(-1, &status, __WALL);
-    if (thread < 0 && errno != EINTR) break;
-    if (thread == child && !WIFSTOPPED(status)) return status;
-    if (thread < 0 || !WIFSTOPPED(status)) continue;
-    if (!has_options && ptrace(PTRACE_SETOPTIONS, child, nullptr, kOptions) != 0) {
-      kill(child, SIGKILL);
-      AwaitChild(child);
-      break;
-    }
-    has_options = true;
-    const int signal = WSTOPSIG(status);
-    const int event = status >> 16;
-    const bool is_call = signal == (SIGTRAP | 0x80) || event == PTRACE_EVENT_SECCOMP;
-    if (is_call) AddCallOf(thread, event == 0, trace);
-    // Each new process starts with a SIGSTOP.
-    const intptr_t delivered = is_call || event != 0 || signal == SIGSTOP ? 0 : signal;
-    ptrace(stops_at_every_call ? PTRACE_SYSCALL : PTRACE_CONT, thread, nullptr, delivered);
+// A signal can interrupt a call that waits for the listener, and no program expects EINTR of stat.
+void KeepCallGoing(pid_t thread) {
+  user_regs_struct registers{};
+  iovec data{&registers, sizeof registers};
+  if (ptrace(PTRACE_GETREGSET, thread, NT_PRSTATUS, &data) == 0 &&
+      data.iov_len == sizeof registers &&
+      static_cast<int64_t>(registers.rax) == kRestartIfAllowed &&
+      Trace::Wants(static_cast<int>(registers.orig_rax))) {
+    registers.rax = kRestartAlways;
+    ptrace(PTRACE_SETREGSET, thread, NT_PRSTATUS, &data);
   }
-  return kNoTool;
 }
 
 }  // namespace
 
-int RunObserved(const ChildCommand& command, Trace& trace) {
-  const std::variant<int, Refusal> outcome = RunWithListener(command, trace);
-  if (const int* status = std::get_if<int>(&outcome)) return *status;
-  if (Interruption() != 0) return W_EXITCODE(0, Interruption());
-  // A call that another listener takes would never come to a filter of ours.
-  if (std::get<Refusal>(outcome) == Refusal::kNoListeners) {
-    const int status = RunWithPtrace(command, trace, /*stops_at_every_call=*/false);
-    if (status != kNoTool || Interruption() != 0) return status;
+std::optional<int> Observer::Run(const std::function<void()>& become_tool, Trace& trace) {
+  // What the tool leaves behind becomes a child, and so can be waited for.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  for (const Way way : {Way::kListener, Way::kFilteredPtrace, Way::kPtrace}) {
+    // A call that another listener takes would never come to a filter of ours.
+    if (way == Way::kFilteredPtrace && has_other_listener_) continue;
+    way_ = way;
+    Start(become_tool);
+    while (tool_ > 0 && !status_ && Attend(&trace)) {
+    }
+    ForgetChild();
+    if (trace.has_steps() || Interruption() != 0) return status_;
+    if (listener_ >= 0) close(std::exchange(listener_, -1));
+    if (child_events_ >= 0) close(std::exchange(child_events_, -1));
   }
-  return RunWithPtrace(command, trace, /*stops_at_every_call=*/true);
+  return std::nullopt;
+}
+
+void Observer::Start(const std::function<void()>& become_tool) {
+  status_.reset();
+  has_options_ = false;
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
+  sigset_t child_signal;
+  sigset_t before;
+  sigemptyset(&child_signal);
+  sigaddset(&child_signal, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &child_signal, &before);
+  tool_ = StartChild([&] {
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    if (way_ == Way::kListener) {
+      if (!SendListener(ends[1])) return;
+      BeTraced();  // For KeepCallGoing alone, so the tool runs even where this is forbidden.
+    } else if (!BeTraced() ||
+               (way_ == Way::kFilteredPtrace && InstallFilter(SECCOMP_RET_TRACE, 0) != 0)) {
+      return;
+    }
+    become_tool();
+  });
+  close(ends[1]);
+  if (way_ == Way::kListener) {
+    listener_ = ReceiveListener(ends[0]);
+    has_other_listener_ = errno == EBUSY;
+  }
+  close(ends[0]);
+  if (listener_ < 0) {
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    return;
+  }
+  ioctl(listener_, kSetFlags, kWakeOnSameCore);
+  child_events_ = signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+bool Observer::Attend(Trace* trace) {
+  if (listener_ < 0) return Reap(0, trace) >= 0;
+  pollfd events[] = {{listener_, POLLIN, 0}, {child_events_, POLLIN, 0}};
+  if (poll(events, std::size(events), -1) < 0) return errno == EINTR;
+  if ((events[0].revents & POLLIN) != 0) {
+    Answer(trace);
+  } else if (events[0].revents != 0) {
+    close(std::exchange(listener_, -1));  // No process has the filter any more.
+  }
+  if (events[1].revents == 0) return true;
+  signalfd_siginfo unused{};
+  if (read(child_events_, &unused, sizeof unused) < 0 && errno != EAGAIN) return false;
+  return ReapAll(trace);
+}
+
+void Observer::Answer(Trace* trace) const {
+  Notification asked;
+  if (ioctl(listener_, kReceive, &asked) != 0) return;
+  if (trace != nullptr) trace->Add(static_cast<pid_t>(asked.thread), asked.call);
+  Continuation answer{.id = asked.id};
+  while (ioctl(listener_, kSend, &answer) != 0 && errno != ENOENT) {
+    if (errno == EINTR) continue;
+    // Before Linux 5.5 a listener cannot let a call go on, not even the tool's own execve.
+    kill(static_cast<pid_t>(asked.thread), SIGKILL);
+    if (trace != nullptr) trace->ForgetSteps();
+    return;
+  }
+}
+
+pid_t Observer::Reap(int flags, Trace* trace) {
+  int status = 0;
+  const pid_t thread = waitpid(-1, &status, __WALL | flags);
+  if (thread <= 0) return thread < 0 && errno == EINTR ? 0 : thread;
+  if (!WIFSTOPPED(status)) {
+    if (thread == tool_) status_ = status;
+    if (trace != nullptr) trace->NoteEndOfProcess();
+    return thread;
+  }
+  constexpr intptr_t kOptions = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                                PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP;
+  if (!std::exchange(has_options_, true) &&
+      ptrace(PTRACE_SETOPTIONS, tool_, nullptr, kOptions) != 0) {
+    kill(tool_, SIGKILL);
+  }
+  const int signal = WSTOPSIG(status);
+  const int event = status >> 16;
+  const bool is_call = signal == (SIGTRAP | 0x80) || event == PTRACE_EVENT_SECCOMP;
+  if (is_call && trace != nullptr) AddCallOf(thread, event == 0, *trace);
+  // Each new process starts with a SIGSTOP.
+  const intptr_t delivered = is_call || event != 0 || signal == SIGSTOP ? 0 : signal;
+  if (delivered != 0 && way_ == Way::kListener) KeepCallGoing(thread);
+  ptrace(way_ == Way::kPtrace ? PTRACE_SYSCALL : PTRACE_CONT, thread, nullptr, delivered);
+  return thread;
+}
+
+bool Observer::ReapAll(Trace* trace) {
+  pid_t thread = 0;
+  while ((thread = Reap(WNOHANG, trace)) > 0) {
+  }
+  return thread == 0;
+}
+
+bool Observer::HasProcessesLeft() { return ReapAll(nullptr); }
+
+std::vector<int> Observer::Descriptors() const { return {listener_, child_events_}; }
+
+void Observer::AttendThoseLeft() {
+  // Without a filter they need nobody.
+  while (way_ != Way::kPtrace && Attend(nullptr)) {
+  }
 }
 
 }  // namespace cubind::programs

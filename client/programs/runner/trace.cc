@@ -16,17 +16,22 @@
 #include <cstring>
 #include <string_view>
 
+#include "client/programs/variable_watch.h"
+
 namespace cubind::programs {
 namespace {
 
 enum class Effect : uint8_t {
   kOpen,
   kOpenHow,
+  kCreate,
   kLook,
   kLookAtLink,
   kReadLink,
   kRun,
-  kWrite,
+  kMakeFolder,
+  kRemove,
+  kRename,
   kChangeFolder,
   kConnect,
   kUnseen,
@@ -34,64 +39,15 @@ enum class Effect : uint8_t {
 
 constexpr int kNone = -1;
 
-// A system call, and the positions of its arguments. One with two paths has two rows.
-struct WatchedCall {
-  int number = 0;
-  Effect effect = Effect::kLook;
-  int path = kNone;
-  int folder = kNone;
-  int flags = kNone;
-};
-
 // Older headers lack these names.
 constexpr int kIoUringSetup = 425;
 constexpr int kOpenAt2 = 437;
 constexpr int kFaccessAt2 = 439;
-
-// The most frequent come first.
-constexpr WatchedCall kWatchedCalls[] = {
-    {SYS_readlink, Effect::kReadLink, 0},
-    {SYS_openat, Effect::kOpen, 1, 0, 2},
-    {SYS_newfstatat, Effect::kLook, 1, 0, 3},
-    {SYS_lstat, Effect::kLookAtLink, 0},
-    {SYS_open, Effect::kOpen, 0, kNone, 1},
-    {kOpenAt2, Effect::kOpenHow, 1, 0, 2},
-    {SYS_stat, Effect::kLook, 0},
-    {SYS_statx, Effect::kLook, 1, 0, 2},
-    {SYS_access, Effect::kLook, 0},
-    {SYS_faccessat, Effect::kLook, 1, 0},
-    {kFaccessAt2, Effect::kLook, 1, 0},
-    {SYS_readlinkat, Effect::kReadLink, 1, 0},
-    {SYS_execve, Effect::kRun, 0},
-    {SYS_creat, Effect::kWrite, 0},
-    {SYS_truncate, Effect::kWrite, 0},
-    {SYS_unlink, Effect::kWrite, 0},
-    {SYS_unlinkat, Effect::kWrite, 1, 0},
-    {SYS_mkdir, Effect::kWrite, 0},
-    {SYS_mkdirat, Effect::kWrite, 1, 0},
-    {SYS_rename, Effect::kWrite, 0},
-    {SYS_rename, Effect::kWrite, 1},
-    {SYS_renameat, Effect::kWrite, 1, 0},
-    {SYS_renameat, Effect::kWrite, 3, 2},
-    {SYS_renameat2, Effect::kWrite, 1, 0},
-    {SYS_renameat2, Effect::kWrite, 3, 2},
-    {SYS_chdir, Effect::kChangeFolder},
-    {SYS_fchdir, Effect::kChangeFolder},
-    {SYS_connect, Effect::kConnect},
-    // These reach files by ways that the other calls do not show.
-    {SYS_execveat, Effect::kUnseen},
-    {SYS_link, Effect::kUnseen},
-    {SYS_linkat, Effect::kUnseen},
-    {SYS_symlink, Effect::kUnseen},
-    {SYS_symlinkat, Effect::kUnseen},
-    {SYS_chroot, Effect::kUnseen},
-    {SYS_pivot_root, Effect::kUnseen},
-    {SYS_mount, Effect::kUnseen},
-    {SYS_setns, Effect::kUnseen},
-    {kIoUringSetup, Effect::kUnseen},
-};
+constexpr int kFchmodAt2 = 452;
 
 constexpr char kUnseenCall[] = "a system call that cannot be followed";
+// The kernel's limit on one argument of a program.
+constexpr size_t kMaxText = size_t{128} << 10;
 
 bool ReadMemory(pid_t thread, uint64_t address, void* data, size_t size) {
   const iovec local{data, size};
@@ -108,7 +64,7 @@ bool ReadMemory(pid_t thread, uint64_t address, void* data, size_t size) {
 
 std::optional<std::string> ReadText(pid_t thread, uint64_t address) {
   std::string text;
-  while (text.size() < PATH_MAX) {
+  while (text.size() < kMaxText) {
     // No piece crosses into a page that may not be there.
     char piece[512];
     const size_t size = sizeof piece - address % sizeof piece;
@@ -121,10 +77,69 @@ std::optional<std::string> ReadText(pid_t thread, uint64_t address) {
   return std::nullopt;
 }
 
+bool IsDevice(const std::string& path) {
+  return path == "/dev/null" || path == "/dev/tty" || path == "/dev/stdout" ||
+         path == "/dev/stderr";
+}
+
 }  // namespace
 
-Trace::Trace(std::string own_folder, std::string working_directory)
-    : own_folder_(std::move(own_folder)), working_directory_(std::move(working_directory)) {}
+// A system call, and the positions of its arguments.
+struct Trace::WatchedCall {
+  int number = 0;
+  Effect effect = Effect::kLook;
+  int path = kNone;
+  int folder = kNone;
+  int flags = kNone;
+};
+
+// The most frequent come first.
+const Trace::WatchedCall Trace::kWatchedCalls[] = {
+    {SYS_readlink, Effect::kReadLink, 0},
+    {SYS_openat, Effect::kOpen, 1, 0, 2},
+    {SYS_newfstatat, Effect::kLook, 1, 0, 3},
+    {SYS_lstat, Effect::kLookAtLink, 0},
+    {SYS_open, Effect::kOpen, 0, kNone, 1},
+    {kOpenAt2, Effect::kOpenHow, 1, 0, 2},
+    {SYS_stat, Effect::kLook, 0},
+    {SYS_statx, Effect::kLook, 1, 0, 2},
+    {SYS_access, Effect::kLook, 0},
+    {SYS_faccessat, Effect::kLook, 1, 0},
+    {kFaccessAt2, Effect::kLook, 1, 0},
+    {SYS_readlinkat, Effect::kReadLink, 1, 0},
+    {SYS_execve, Effect::kRun, 0},
+    {SYS_creat, Effect::kCreate, 0},
+    {SYS_unlink, Effect::kRemove, 0},
+    {SYS_unlinkat, Effect::kRemove, 1, 0},
+    {SYS_rmdir, Effect::kRemove, 0},
+    {SYS_mkdir, Effect::kMakeFolder, 0},
+    {SYS_mkdirat, Effect::kMakeFolder, 1, 0},
+    {SYS_rename, Effect::kRename, 0},
+    {SYS_renameat, Effect::kRename, 1, 0},
+    {SYS_renameat2, Effect::kRename, 1, 0},
+    {SYS_chdir, Effect::kChangeFolder},
+    {SYS_fchdir, Effect::kChangeFolder},
+    {SYS_connect, Effect::kConnect},
+    // These reach files by ways that the other calls do not show, or do what a hit would not.
+    {SYS_execveat, Effect::kUnseen},
+    {SYS_truncate, Effect::kUnseen},
+    {SYS_chmod, Effect::kUnseen},
+    {SYS_fchmod, Effect::kUnseen},
+    {SYS_fchmodat, Effect::kUnseen},
+    {kFchmodAt2, Effect::kUnseen},
+    {SYS_link, Effect::kUnseen},
+    {SYS_linkat, Effect::kUnseen},
+    {SYS_symlink, Effect::kUnseen},
+    {SYS_symlinkat, Effect::kUnseen},
+    {SYS_chroot, Effect::kUnseen},
+    {SYS_pivot_root, Effect::kUnseen},
+    {SYS_mount, Effect::kUnseen},
+    {SYS_setns, Effect::kUnseen},
+    {kIoUringSetup, Effect::kUnseen},
+};
+
+Trace::Trace(std::string working_directory, const std::vector<OutputFile>& outputs)
+    : working_directory_(std::move(working_directory)), written_(outputs) {}
 
 std::vector<sock_filter> Trace::Filter(uint32_t action) {
   const auto load = [](size_t offset) -> sock_filter {
@@ -151,71 +166,126 @@ std::vector<sock_filter> Trace::Filter(uint32_t action) {
   return filter;
 }
 
+bool Trace::Wants(int call_number) {
+  return std::ranges::count(kWatchedCalls, call_number, &WatchedCall::number) > 0;
+}
+
 void Trace::Add(pid_t thread, const seccomp_data& call) {
   if (call.arch != AUDIT_ARCH_X86_64) return Object("a 32-bit program");
-  for (const WatchedCall& watched : kWatchedCalls) {
-    if (watched.number != call.nr) continue;
-    if (watched.effect == Effect::kUnseen) Object(kUnseenCall);
-    if (watched.effect == Effect::kChangeFolder) has_changed_folder_ = true;
-    if (watched.effect == Effect::kConnect) Connect(thread, call.args[1]);
-    if (watched.path == kNone || call.args[watched.path] == 0) continue;
+  const WatchedCall* watched = std::ranges::find(kWatchedCalls, call.nr, &WatchedCall::number);
+  if (watched == std::end(kWatchedCalls)) return;
+  if (watched->effect == Effect::kUnseen) Object(kUnseenCall);
+  if (watched->effect == Effect::kChangeFolder) has_changed_folder_ = true;
+  if (watched->effect == Effect::kConnect) Connect(thread, call.args[1]);
+  if (watched->path == kNone || call.args[watched->path] == 0) return;
 
-    const int folder =
-        watched.folder == kNone ? AT_FDCWD : static_cast<int>(call.args[watched.folder]);
-    const std::optional<std::string> path = PathIn(thread, folder, call.args[watched.path]);
-    if (!path) return Object("the kernel does not let cubind observe the tool");
-    if (path->empty() || IsOwn(*path)) continue;
-
-    uint64_t flags = watched.flags == kNone ? 0 : call.args[watched.flags];
-    switch (watched.effect) {
-      case Effect::kOpenHow:
-        if (!ReadMemory(thread, flags, &flags, sizeof flags)) Object(kUnseenCall);
-        [[fallthrough]];
-      case Effect::kOpen:
-        Open(*path, flags);
-        break;
-      case Effect::kReadLink:
-        StepTo(thread, *path);
-        break;
-      case Effect::kRun:
-        Note(FileAccess::Kind::kRun, *path);
-        break;
-      case Effect::kWrite:
-        Write(*path);
-        break;
-      default:
-        // Before 2.33, glibc walks along a path with lstat.
-        const bool is_step =
-            watched.effect == Effect::kLookAtLink || (flags & AT_SYMLINK_NOFOLLOW) != 0;
-        if (!is_step || !StepTo(thread, *path)) Note(FileAccess::Kind::kLook, *path);
-    }
+  const std::optional<std::string> path = PathIn(thread, call, watched->folder, watched->path);
+  if (!path) return Object("the kernel does not let cubind observe the tool");
+  if (path->starts_with(kWatchPrefix)) {
+    HearVariableWatch(thread, std::string_view(*path).substr(sizeof kWatchPrefix - 1));
+  } else if (!path->empty()) {
+    AddPath(thread, call, *watched, *path);
   }
 }
 
-std::optional<std::string> Trace::PathIn(pid_t thread, int folder, uint64_t address) {
-  std::optional<std::string> path = ReadText(thread, address);
-  if (!path || path->empty() || path->front() == '/') return path;
-  if (folder == AT_FDCWD && !has_changed_folder_) return path;
-  const std::string link = "/proc/" + std::to_string(thread) +
-                           (folder == AT_FDCWD ? "/cwd" : "/fd/" + std::to_string(folder));
+void Trace::AddPath(pid_t thread, const seccomp_data& call, const WatchedCall& watched,
+                    const std::string& path) {
+  const uint64_t flags = watched.flags == kNone ? 0 : call.args[watched.flags];
+  switch (watched.effect) {
+    case Effect::kOpen:
+      return Open(thread, path, flags, call.args[watched.flags + 1] & ALLPERMS);
+    case Effect::kOpenHow: {
+      uint64_t how[2] = {};
+      if (!ReadMemory(thread, flags, how, sizeof how)) return Object(kUnseenCall);
+      return Open(thread, path, how[0], how[1]);
+    }
+    case Effect::kCreate:
+      return Open(thread, path, O_WRONLY | O_CREAT | O_TRUNC, call.args[1] & ALLPERMS);
+    case Effect::kReadLink:
+      if (!written_.IsOwn(path)) StepTo(thread, path);
+      return;
+    case Effect::kRun:
+      return Run(thread, path, call.args[1]);
+    case Effect::kMakeFolder:
+      if (access(path.c_str(), F_OK) == 0) return Note(FileAccess::Kind::kLook, path);
+      return written_.MakeFolder(path);
+    case Effect::kRemove:
+      NoteEndOfProcess();
+      return written_.Remove(path);
+    case Effect::kRename: {
+      const bool has_folders = watched.folder != kNone;
+      const auto to = PathIn(thread, call, has_folders ? 2 : kNone, has_folders ? 3 : 1);
+      return to ? written_.Rename(thread, path, *to) : Object(kUnseenCall);
+    }
+    default:
+      if (written_.IsOwn(path)) return written_.Look(thread, path);
+      // Before 2.33, glibc walks along a path with lstat.
+      const bool is_step =
+          watched.effect == Effect::kLookAtLink || (flags & AT_SYMLINK_NOFOLLOW) != 0;
+      if (!is_step || !StepTo(thread, path)) Note(FileAccess::Kind::kLook, path);
+  }
+}
+
+std::optional<std::string> Trace::PathIn(pid_t thread, const seccomp_data& call, int folder,
+                                         int path) {
+  std::optional<std::string> text = ReadText(thread, call.args[path]);
+  if (!text || text->empty() || text->front() == '/') return text;
+  const int fd = folder == kNone ? AT_FDCWD : static_cast<int>(call.args[folder]);
+  if (fd == AT_FDCWD && !has_changed_folder_) return text;
+  const std::string link =
+      "/proc/" + std::to_string(thread) + (fd == AT_FDCWD ? "/cwd" : "/fd/" + std::to_string(fd));
   char start[PATH_MAX];
   const ssize_t size = readlink(link.c_str(), start, sizeof start);
   if (size <= 0) return std::nullopt;
   const std::string_view from(start, size);
-  return from == working_directory_ ? *path : std::string(from) + "/" + *path;
+  return from == working_directory_ ? *text : std::string(from) + "/" + *text;
 }
 
-void Trace::Open(const std::string& path, uint64_t flags) {
+void Trace::Open(pid_t thread, const std::string& path, uint64_t flags, uint64_t mode) {
   if ((flags & O_PATH) != 0) return Note(FileAccess::Kind::kLook, path);
-  if ((flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)) != 0) return Write(path);
-  Note((flags & O_DIRECTORY) != 0 ? FileAccess::Kind::kList : FileAccess::Kind::kRead, path);
+  if ((flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)) != 0) {
+    // A file that is opened with O_TMPFILE has no name.
+    if (!IsDevice(path) && (flags & O_DIRECTORY) == 0) written_.Open(thread, path, flags, mode);
+  } else if (written_.IsOwn(path)) {
+    written_.Read(path);
+  } else if ((flags & O_DIRECTORY) == 0) {
+    Note(FileAccess::Kind::kRead, path);
+  } else if (!written_.IsTemporaryFolder(path)) {
+    // nvcc and cicc search that one for files of their own.
+    Note(FileAccess::Kind::kList, path);
+  }
 }
 
-void Trace::Write(const std::string& path) {
-  for (const char* harmless : {"/dev/null", "/dev/tty", "/dev/stdout", "/dev/stderr"}) {
-    if (path == harmless) return;
+void Trace::Run(pid_t thread, const std::string& path, uint64_t arguments) {
+  Note(FileAccess::Kind::kRun, path);
+  if (access(path.c_str(), X_OK) != 0) return;
+  ToolStep step{.program = path};
+  for (uint64_t word = 0; ReadMemory(thread, arguments, &word, sizeof word) && word != 0;
+       arguments += sizeof word) {
+    step.arguments.push_back(ReadText(thread, word).value_or(""));
   }
-  Object("the tool writes other files than its outputs; it wrote " + path);
+  // A call that a signal has interrupted comes again.
+  const auto last = steps_.find(thread);
+  if (last != steps_.end() && report_.steps[last->second].program == path &&
+      report_.steps[last->second].reach == ToolStep::Reach::kUnknown) {
+    return;
+  }
+  steps_[thread] = report_.steps.size();
+  report_.steps.push_back(std::move(step));
+}
+
+// What a second thread or a forked child asks for is put down to the tool.
+void Trace::HearVariableWatch(pid_t thread, std::string_view message) {
+  if (!has_steps() || message.empty()) return;
+  const auto known = steps_.find(thread);
+  ToolStep& step = report_.steps[known == steps_.end() ? 0 : known->second];
+  if (message.front() == kAsksFor) {
+    message.remove_prefix(1);
+    if (std::ranges::count(step.variables, message) == 0) step.variables.emplace_back(message);
+  } else if (step.reach != ToolStep::Reach::kWholeEnvironment) {
+    step.reach = message.front() == kUsesGetenvAlone ? ToolStep::Reach::kGetenv
+                                                     : ToolStep::Reach::kWholeEnvironment;
+  }
 }
 
 void Trace::Connect(pid_t thread, uint64_t address) {
@@ -252,22 +322,32 @@ mode_t Trace::TypeOf(const std::string& path) {
 void Trace::Note(FileAccess::Kind kind, const std::string& path) {
   if (path.starts_with("/proc/") || path.starts_with("/sys/") || path.starts_with("/dev/")) {
     const auto has = [&](const char* part) { return path.find(part) != std::string::npos; };
-    const bool leads_to_file = has("/fd/") || has("/cwd/") || has("/root/") || path == "/dev/stdin";
+    const bool leads_to_file =
+        has("/fd/") || has("/cwd/") || has("/root/") || has("/environ") || path == "/dev/stdin";
     if (leads_to_file && kind == FileAccess::Kind::kRead) Object("a file is read through " + path);
     if (!path.starts_with("/dev/shm/")) return;
   }
   if (noted_.insert(static_cast<char>(kind) + path).second) {
-    accesses_.push_back(FileAccess::Record(kind, path));
+    report_.accesses.push_back(FileAccess::Record(kind, path));
   }
 }
 
 void Trace::Object(const std::string& reason) {
-  if (obstacle_.empty()) obstacle_ = reason;
+  if (report_.obstacle.empty()) report_.obstacle = reason;
 }
 
-bool Trace::IsOwn(const std::string& path) const {
-  return path.starts_with(own_folder_) &&
-         (path.size() == own_folder_.size() || path[own_folder_.size()] == '/');
+void Trace::ForgetSteps() {
+  report_.steps.clear();
+  steps_.clear();
+}
+
+ToolReport Trace::Finish() {
+  // A program looks whether a name is free before it takes it.
+  std::erase_if(report_.accesses, [&](const FileAccess& access) {
+    return written_.IsOwn(access.path) || access.path.ends_with(kVariableWatchFile);
+  });
+  Object(written_.Finish(report_));
+  return std::move(report_);
 }
 
 }  // namespace cubind::programs

@@ -11,47 +11,57 @@
 #include <unordered_set>
 #include <vector>
 
-#include "client/programs/file_access.h"
+#include "client/programs/runner/written_files.h"
+#include "client/programs/tool_frames.h"
 
 namespace cubind::programs {
 
-// Makes a record of file accesses out of the system calls of a tool's processes.
+// Makes a report out of the system calls of a tool's processes.
 class Trace {
  public:
-  // What is in `own_folder`, a real path, the tool made itself.
-  Trace(std::string own_folder, std::string working_directory);
+  Trace(std::string working_directory, const std::vector<OutputFile>& outputs);
 
   // A seccomp filter that gives `action` for each call that Add wants to see.
   static std::vector<sock_filter> Filter(uint32_t action);
+  static bool Wants(int call_number);
 
   // The thread must be stopped at the start of the call.
   void Add(pid_t thread, const seccomp_data& call);
+  void NoteEndOfProcess() { written_.guard().LookForEnds(); }
 
-  std::vector<FileAccess>& accesses() { return accesses_; }
-  // Why the record does not hold all that the tool depends on or did, or "".
-  const std::string& obstacle() const { return obstacle_; }
+  bool has_steps() const { return !report_.steps.empty(); }
+  // For a tool that was ended before it could start.
+  void ForgetSteps();
+  // Call it once, when the tool has ended.
+  ToolReport Finish();
 
  private:
-  std::optional<std::string> PathIn(pid_t thread, int folder, uint64_t address);
-  void Open(const std::string& path, uint64_t flags);
-  void Write(const std::string& path);
+  struct WatchedCall;
+  static const WatchedCall kWatchedCalls[];
+
+  void AddPath(pid_t thread, const seccomp_data& call, const WatchedCall& watched,
+               const std::string& path);
+  std::optional<std::string> PathIn(pid_t thread, const seccomp_data& call, int folder, int path);
+  void Open(pid_t thread, const std::string& path, uint64_t flags, uint64_t mode);
+  void Run(pid_t thread, const std::string& path, uint64_t arguments);
+  void HearVariableWatch(pid_t thread, std::string_view message);
   void Connect(pid_t thread, uint64_t address);
   // Returns whether the path is a folder or a link.
   bool StepTo(pid_t thread, const std::string& path);
   mode_t TypeOf(const std::string& path);
   void Note(FileAccess::Kind kind, const std::string& path);
   void Object(const std::string& reason);
-  bool IsOwn(const std::string& path) const;
 
-  const std::string own_folder_;
   const std::string working_directory_;
   bool has_changed_folder_ = false;
+  WrittenFiles written_;
   std::unordered_set<std::string> noted_;
   std::unordered_map<std::string, mode_t> types_;
   // The folder that each thread's walk along a path has come to, or "".
   std::unordered_map<pid_t, std::string> walks_;
-  std::vector<FileAccess> accesses_;
-  std::string obstacle_;
+  // Each process's latest place among the report's steps.
+  std::unordered_map<pid_t, size_t> steps_;
+  ToolReport report_;
 };
 
 }  // namespace cubind::programs
