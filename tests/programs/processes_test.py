@@ -98,7 +98,7 @@ class Ranks(ToolTest):
         self.assertIn("1 passed through", summary_of(self.finish(first)))
         self.assertEqual(self.stats()["entries"], 0)
 
-    def test_an_interrupt_ends_the_real_tool_and_leaves_nothing(self) -> None:
+    def test_an_interrupt_ends_the_real_tool_and_leaves_no_output(self) -> None:
         # A shell starts a background job with this signal ignored, which children would inherit.
         signal.signal(signal.SIGINT, signal.default_int_handler)
         held = self.start_held()
@@ -106,7 +106,9 @@ class Ranks(ToolTest):
         self.finish(held, -signal.SIGINT)
         eventually(lambda: not names_in_group(held.pid))
         self.assertEqual({path.name for path in self.folder.iterdir()}, {"k.cu", "g++"})
-        self.assertEqual(list(self.temporary.iterdir()), [])
+        # nvcc itself leaves these when it is interrupted so early.
+        left = {path.name for path in self.temporary.iterdir()}
+        self.assertEqual({name for name in left if not name.startswith("tmpxft_")}, set())
         self.assertEqual(self.stats()["entries"], 0)
 
 

@@ -15,12 +15,15 @@ constexpr int kEndingSignals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 constinit volatile std::sig_atomic_t running_child = 0;
 constinit volatile std::sig_atomic_t interruption = 0;
+// The parent, in a process that StartChild made.
+constinit volatile std::sig_atomic_t starter = 0;
 
 void Forward(int signal, siginfo_t* info, void* /*context*/) {
   const int saved_errno = errno;
+  // What a terminal sends, or a stranger to a child of ours, has gone to the whole group.
+  const bool is_for_group = info->si_code == SI_KERNEL || (starter != 0 && info->si_pid != starter);
+  if (running_child > 0 && !is_for_group && interruption != signal) kill(running_child, signal);
   interruption = signal;
-  // A terminal signals the whole group by itself.
-  if (running_child > 0 && info->si_code != SI_KERNEL) kill(running_child, signal);
   errno = saved_errno;
 }
 
@@ -35,6 +38,7 @@ pid_t StartChild(const std::function<void()>& run) {
   const pid_t parent = getpid();
   const pid_t child = fork();
   running_child = child;
+  if (child == 0) starter = parent;
   for (const int signal : kEndingSignals) {
     struct sigaction action {};
     sigaction(signal, nullptr, &action);
