@@ -225,7 +225,9 @@ absl::StatusOr<mode_t> FolderFiles::MakeShard(const Name& name) const {
   }
   if (stat(shard.c_str(), &info) == 0) return forced.value_or(info.st_mode) & 0666;
   if (stat(root_.c_str(), &info) != 0) {
-    CUBIND_RETURN_IF_ERROR(MakePrivateFolder(root_));
+    if (const absl::Status made = MakePrivateFolder(root_); !made.ok()) {
+      return WithContext(made, "the shared cache is not used");
+    }
     if (stat(root_.c_str(), &info) != 0) return Failure("look at");
   }
   // Nobody would take unsigned code from files that are as open as such a folder.

@@ -57,7 +57,7 @@ TEST_F(LayerFaults, ASettingThatCannotBeUsedGetsALineAndTheRestGoesOn) {
   ExpectLine(other, kPlain, no_secret, "cache", "secret-file");
   EXPECT_EQ(Cubind(other, {"export", "b.pack"}, no_secret).code, 2);
   ExpectLine(other, kScaled, {{"CUBIND_SHARED_CACHE", "plain.cu/team"}}, "compiled",
-             "Not a directory");
+             "shared cache");
   EXPECT_THAT(Cubind(other, {"doctor"}, {{"CUBIND_SHARED_CACHE", "plain.cu/team"}}).out,
               AllOf(HasSubstr("Not a directory"), Not(HasSubstr("Bad file"))));
 }
