@@ -120,7 +120,9 @@ absl::Status JobFiles::Generalise(records::Recipe& recipe, Verdict& verdict) {
   std::vector<absl::string_view> outputs;
   for (const Blob& output : verdict.outputs) outputs.push_back(output.data());
 
-  const std::vector<Alias> aliases = AliasesOf(paths_, recipe, texts);
+  std::vector<absl::string_view> names = texts;
+  names.emplace_back(job_.task.compile().name());
+  const std::vector<Alias> aliases = AliasesOf(paths_, recipe, names);
   const HeldNames held = HeldNamesOf(job_, paths_, recipe, aliases,
                                      {job_.task, verdict.entry, std::move(outputs), texts});
   for (const Alias& alias : aliases) {

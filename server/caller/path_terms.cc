@@ -60,9 +60,11 @@ class IncludeNames {
 
 // Whether a relative name is searched for in the working directory itself.
 bool SearchesWorkingDirectory(const records::Task& task) {
-  return !IsAbsolute(task.compile().name()) ||
+  return !IsAbsolute(task.compile().name()) || !task.compile().headers().empty() ||
          std::ranges::any_of(OptionsOf(task), [](const Option& option) {
-           return option.kind == Option::Kind::kPreInclude && !IsAbsolute(option.value);
+           return (option.kind == Option::Kind::kPreInclude ||
+                   option.kind == Option::Kind::kIncludeFolder) &&
+                  !IsAbsolute(option.value);
          });
 }
 
@@ -122,25 +124,27 @@ std::set<std::string> HeldFolders(const RealPaths& paths, const records::Recipe&
 
 std::vector<Alias> AliasesOf(const RealPaths& paths, const records::Recipe& recipe,
                              absl::Span<const absl::string_view> texts) {
-  std::set<const Folder*> searched;
-  for (const records::File& file : recipe.client_files().files()) {
-    const Folder* folder = paths.FolderOfVirtual(file.path());
-    if (folder != nullptr && file.path() != folder->virtual_name &&
-        file.path() != recipe.task().compile().name()) {
-      searched.insert(folder);
-    }
-  }
+  const auto is_searched = [&](const Folder& folder) {
+    const std::string start = folder.virtual_name + "/";
+    return std::ranges::any_of(recipe.client_files().files(), [&](const records::File& file) {
+      return absl::StartsWith(file.path(), start) && file.path() != recipe.task().compile().name();
+    });
+  };
   IncludeNames names(texts);
   std::vector<Alias> aliases;
   for (const Folder& inner : paths.folders()) {
-    if (!searched.contains(&inner)) continue;
+    if (!is_searched(inner)) continue;
     const auto consider = [&](absl::string_view outer, absl::string_view way) {
       if (!names.MayLeadThrough(way)) return;
       aliases.push_back({inner.virtual_name + "/.", absl::StrCat(outer, way, ".")});
     };
     const absl::string_view prefix = inner.prefix;
     for (const Folder& outer : paths.folders()) {
-      if (&outer != &inner && !outer.is_toolkit() && absl::StartsWith(prefix, outer.prefix) &&
+      // The working directory is only where the others start from, unless a name is sought there.
+      if (outer.label == kWorkingDirectoryLabel && !SearchesWorkingDirectory(recipe.task()))
+        continue;
+      if (outer.label != inner.label && !outer.is_toolkit() &&
+          absl::StartsWith(prefix, outer.prefix) &&
           IsAbsolute(prefix) == IsAbsolute(outer.prefix)) {
         consider(outer.virtual_name + "/", prefix.substr(outer.prefix.size()));
       }
@@ -157,7 +161,8 @@ HeldNames HeldNamesOf(const Job& job, const RealPaths& paths, const records::Rec
   std::set<std::string> labels = HeldFolders(paths, recipe, traces, holds_all);
   for (const Alias& alias : aliases) {
     const Folder* outer = paths.FolderOfVirtual(alias.outer);
-    if (outer != nullptr && labels.contains(paths.FolderOfVirtual(alias.inner)->label)) {
+    const Folder* inner = paths.FolderOfVirtual(alias.inner);
+    if (outer != nullptr && (inner == nullptr ? holds_all : labels.contains(inner->label))) {
       labels.insert(outer->label);
     }
   }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/cuda/options.h"
 #include "base/manifest/held_names.h"
 #include "base/manifest/virtual_path.h"
 #include "base/os/file.h"
@@ -33,7 +34,11 @@ RealPaths::RealPaths(const Job& job, RealNames names, absl::Span<const absl::str
   const records::Compile& compile = job.task.compile();
   program_ = virtual_program_ = compile.name();
   working_directory_ = compile.working_directory();
-  if (absl::StartsWith(working_directory_, kVirtualPrefix)) working_directory_ = "/";
+  // Without real names, line tables must not get the virtual one.
+  if (absl::StartsWith(working_directory_, kVirtualPrefix) &&
+      HasOption(OptionsOf(job.task), Option::Kind::kDebug)) {
+    working_directory_ = "/";
+  }
   for (const v1::RealName& real : names_) {
     std::string prefix = real.name();
     if (real.label() == kFileNameLabel || real.label() == kUnitLabel) continue;
@@ -49,11 +54,34 @@ RealPaths::RealPaths(const Job& job, RealNames names, absl::Span<const absl::str
     }
     folders_.push_back({real.label(), VirtualFolder(real.label()), std::move(prefix)});
   }
+  AddAnchored(job.task);
   AddToolkit(job, texts);
   std::ranges::stable_sort(folders_, std::greater(), [](const Folder& folder) {
     return std::pair(folder.is_toolkit(), folder.prefix.size());
   });
   AddRoutinePaths(compile);
+}
+
+void RealPaths::AddAnchored(const records::Task& task) {
+  const std::string& virtual_name = task.compile().working_directory();
+  const std::string here = absl::StrCat(absl::StripSuffix(working_directory_, "/"), "/");
+  bool has_relative_path = !IsAbsolute(program_);
+  for (const Folder& folder : std::vector(folders_)) {
+    if (IsAbsolute(folder.prefix)) continue;
+    has_relative_path = true;
+    folders_.push_back({folder.label, folder.virtual_name, here + folder.prefix, true});
+  }
+  for (const records::Header& header : task.compile().headers()) {
+    has_relative_path |= !IsAbsolute(header.name());
+  }
+  for (const Option& option : OptionsOf(task)) {
+    has_relative_path |=
+        (option.kind == Option::Kind::kIncludeFolder || option.kind == Option::Kind::kPreInclude) &&
+        !IsAbsolute(option.value);
+  }
+  if (has_relative_path && NameOf(kWorkingDirectoryLabel) != nullptr) {
+    folders_.push_back({kWorkingDirectoryLabel, virtual_name, here, true});
+  }
 }
 
 // Where a path of the client's could lead into the toolkit's folder, which may be on another disk,
@@ -108,7 +136,8 @@ const v1::RealName* RealPaths::NameOf(absl::string_view label) const {
 const RealPaths::Folder* RealPaths::FolderOfVirtual(absl::string_view path) const {
   const auto found = std::ranges::find_if(folders_, [&](const Folder& folder) {
     absl::string_view rest = path;
-    return absl::ConsumePrefix(&rest, folder.virtual_name) && (rest.empty() || rest[0] == '/');
+    return !folder.is_anchored && absl::ConsumePrefix(&rest, folder.virtual_name) &&
+           (rest.empty() || rest[0] == '/');
   });
   return found == folders_.end() ? nullptr : &*found;
 }

@@ -25,6 +25,9 @@ class RealPaths {
     std::string virtual_name;
     // What the compiler puts before the name of a file in it. Empty for the working directory.
     std::string prefix;
+    // Newer releases of NVRTC look for a relative path under the working directory. So a relative
+    // folder is listed once more with that before it, and so is the working directory itself.
+    bool is_anchored = false;
   };
 
   // `texts` are those that the job names.
@@ -35,6 +38,7 @@ class RealPaths {
   const v1::RealName* NameOf(absl::string_view label) const;
   // The source's, the include folders and the toolkit's.
   const std::vector<Folder>& folders() const { return folders_; }
+  // Never an anchored one.
   const Folder* FolderOfVirtual(absl::string_view path) const;
   const std::string& program() const { return program_; }
   const std::string& working_directory() const { return working_directory_; }
@@ -49,6 +53,7 @@ class RealPaths {
   std::string InVirtualTerms(absl::string_view log, const records::Recipe& recipe) const;
 
  private:
+  void AddAnchored(const records::Task& task);
   void AddToolkit(const Job& job, absl::Span<const absl::string_view> texts);
   void AddRoutinePaths(const records::Compile& compile);
 

@@ -118,7 +118,7 @@ std::optional<Digest> PchPool::KeyOf(const Job& job, const RealPaths& paths,
   compile.set_text(Digest::Of(prologue).bytes());
   compile.clear_name_expressions();
   for (const RealPaths::Folder& folder : paths.folders()) {
-    if (folder.label != kSourceLabel) task.add_options(paths.RealOf(folder.virtual_name));
+    if (folder.label != kSourceLabel || folder.is_anchored) task.add_options(folder.prefix);
   }
   return job.tool->KeyOf(task, job.toolchain->info.id() + job.toolchain->layout.folder);
 }

@@ -109,6 +109,16 @@ TEST_F(Paths, ARelativeNameComesOutAsTypedFromOneCompile) {
   EXPECT_EQ(daemon_.stats().compiles(), 1U);
 }
 
+// Newer releases of NVRTC look for these by their absolute names.
+TEST_F(Paths, RelativeHeadersAreEachCheckoutsOwn) {
+  for (const std::string value : {"1", "2"}) {
+    root_.Write(value + "/inc/n.h", "#define N " + value + "\n");
+    BuildSpec spec = For(Text("#include <n.h>\n" + Storing("N"), {"-Iinc"}));
+    spec.working_directory = root_ / value;
+    EXPECT_THAT(Build(client_, spec), HasCode(Directly(Text(Storing(value))).cubin));
+  }
+}
+
 TEST_F(Paths, AHeaderThatIsReachedFromAnOuterFolderIsNotTakenForTheInnerOnes) {
   const std::string absolute = "#include \"" + (root_ / "one/inc/n.h") + "\"\n";
   for (const std::string& line :
