@@ -11,6 +11,8 @@ uint64_t ManifestRecorder::Add(const v1::Probe& probe, const FileState& state) {
     file->set_path(probe.path());
     file->set_identity(state.identity);
   }
+  // Two real paths can have one virtual name, so a stat may follow the read.
+  if (file->read() && !probe.read()) return file->identity();
   file->set_kind(static_cast<v1::FileKind>(state.kind));
   file->set_read(probe.read() && state.kind != FileKind::kMissing &&
                  state.kind != FileKind::kDirectory);

@@ -55,6 +55,12 @@ TEST_F(FileLookUps, EachIsRecordedWhetherOrNotItFindsAFile) {
   EXPECT_THAT(Manifest(), ElementsAre("/a.h missing", "/b.h read", "/c.h seen"));
 }
 
+TEST_F(FileLookUps, AFileThatWasReadStaysSoAfterAStat) {
+  client_.files = {{"/a.h", "a"}};
+  ASSERT_TRUE(Ask("/a.h").ok() && Ask("/a.h", false).ok());
+  EXPECT_THAT(Manifest(), ElementsAre("/a.h read"));
+}
+
 TEST_F(FileLookUps, AJobSeesOneStateOfAPath) {
   EXPECT_EQ(Ask("/a.h")->kind, FileKind::kMissing);
   client_.files["/a.h"] = "late";
