@@ -24,7 +24,7 @@ function(cubind_install_binaries source_folder)
   endforeach()
 
   get_directory_property(children DIRECTORY ${source_folder} SUBDIRECTORIES)
-  list(FILTER children EXCLUDE REGEX "/(benchmarks|examples|tests)$")
+  list(FILTER children EXCLUDE REGEX "/(benchmarks|examples|tests|tests/support)$")
   foreach(child IN LISTS children)
     cubind_install_binaries(${child})
   endforeach()

@@ -142,5 +142,6 @@ prepare_tests() {
 run_tests() {
   say "Testing"
   ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
-    --timeout 600 "$@"
+    --timeout 600 --output-junit "$build/tests.xml" --test-output-size-passed 65536 "$@" || return
+  [[ -z ${CI:-} ]] || python3 "$root/tests/check_skips.py" "$build/tests.xml"
 }

@@ -26,11 +26,13 @@ from pathlib import Path
 from typing import TypeVar
 
 PROGRAMS = ["cupy", "torch", "numba", "cuda_core", "triton", "inductor", "nvcc", "jax", "extension"]
+# It needs flashinfer-python, so it runs only when it is named.
+OPTIONAL = ["flashinfer"]
 PARTS = [*PROGRAMS, "attention", "packs", "changed", "ranks", "nvcc_ranks", "idle"]
 # These use several cores each, so they run alone.
 WIDE = ["inductor", "nvcc", "jax"]
 # A deposit is verified when it is a hit, so these are run twice.
-DEPOSITING = ["triton", "inductor", "nvcc", "jax", "extension"]
+DEPOSITING = ["triton", "inductor", "nvcc", "jax", "extension", "flashinfer"]
 PACKED = ["cupy", "nvcc", "triton"]
 RANKS = 8
 # These would take a framework's cache out of the home folder, or cubind to another server.
@@ -75,6 +77,13 @@ class Bench:
 
     def fresh_home(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="home-", dir=self.folder))
+
+    def emptied_home(self) -> Path:
+        """As a new pod has it: at the last one's path, with nothing in it."""
+        home = self.folder / "home"
+        shutil.rmtree(home, ignore_errors=True)
+        home.mkdir()
+        return home
 
     def call(self, command: list[str], home: Path) -> subprocess.CompletedProcess[str]:
         environment = {name: value for name, value in os.environ.items() if name not in UNSET}
@@ -129,7 +138,7 @@ def compare(options: argparse.Namespace, program: str) -> str:
         plain, served = together(
             [
                 partial(bench.run, program, home),
-                partial(bench.run, program, bench.fresh_home(), "--summary"),
+                partial(bench.run, program, bench.emptied_home(), "--summary"),
             ]
         )
         seconds[plain_name].append(plain.seconds)
@@ -255,7 +264,7 @@ def verify(options: argparse.Namespace, program: str) -> str:
     """It comes first, so that no timed run is the one that reads the libraries from the disk."""
     with new_bench(options.cubind) as bench:
         runs = [
-            bench.run(program, bench.fresh_home(), "--verify")
+            bench.run(program, bench.emptied_home(), "--verify")
             for _ in range(2 if program in DEPOSITING else 1)
         ]
         return "\n".join(f"{program}, verified: {run.summary}" for run in runs)
@@ -265,11 +274,11 @@ def from_pack(options: argparse.Namespace, program: str) -> str:
     """With an empty cache and a fresh home folder, the program must compile nothing."""
     with new_bench(options.cubind) as maker, new_bench(options.cubind) as user:
         pack = maker.folder / "app.pack"
-        maker.run(program, maker.fresh_home(), "--summary")
+        maker.run(program, maker.emptied_home(), "--summary")
         maker.call([options.cubind, "export", str(pack)], maker.folder)
         maker.stop()
         user.variables["CUBIND_PACKS"] = str(pack)
-        run = user.run(program, user.fresh_home(), "--summary", "--fail-on-miss")
+        run = user.run(program, maker.emptied_home(), "--summary", "--fail-on-miss")
         return f"{program}, from a pack of {pack.stat().st_size} bytes: {run.summary}"
 
 
@@ -279,11 +288,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="cold runs of each program")
     parser.add_argument("--repeats", type=int, default=2, help="warm runs of each kind in a round")
     parser.add_argument("--keep", type=Path, help="a folder to copy each filled cache into")
-    parser.add_argument("--only", nargs="+", choices=PARTS, help="the parts to run")
+    parser.add_argument("--only", nargs="+", choices=PARTS + OPTIONAL, help="the parts to run")
     options = parser.parse_args()
     options.cubind = os.path.abspath(shutil.which(options.cubind) or options.cubind)
     parts = options.only or PARTS
-    programs = [program for program in PROGRAMS if program in parts]
+    programs = [program for program in PROGRAMS + OPTIONAL if program in parts]
 
     failures: list[RuntimeError] = []
 
@@ -295,7 +304,7 @@ def main() -> None:
             print(failure, file=sys.stderr, flush=True)
 
     stages = [
-        [partial(verify, options, part) for part in parts if part in (*PROGRAMS, "attention")]
+        [partial(verify, options, part) for part in parts if part in (*programs, "attention")]
         + [partial(from_pack, options, part) for part in PACKED if "packs" in parts],
         [partial(compare, options, program) for program in programs if program not in WIDE],
         *([partial(compare, options, program)] for program in programs if program in WIDE),

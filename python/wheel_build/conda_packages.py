@@ -9,6 +9,13 @@ from pathlib import Path
 import rattler
 
 
+# Where the source is of each package whose licence asks that it be offered.
+SOURCES = {
+    "libseccomp": "https://github.com/seccomp/libseccomp/releases/tag/v{version}",
+    "libstdcxx": "https://ftp.gnu.org/gnu/gcc/gcc-{version}/",
+}
+
+
 @dataclass(frozen=True)
 class CondaPackage:
     name: str
@@ -52,7 +59,7 @@ def owners(prefix: Path) -> dict[Path, CondaPackage]:
     return found
 
 
-def write_notices(packages: set[CondaPackage], folder: Path) -> None:
+def write_notices(packages: set[CondaPackage], gpl_text: Path, folder: Path) -> None:
     """Copies each package's licence notices, and lists them all in INDEX."""
     folder.mkdir(parents=True)
     for package in packages:
@@ -61,5 +68,13 @@ def write_notices(packages: set[CondaPackage], folder: Path) -> None:
         for name, notice in package.notices:
             (folder / package.name / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(notice, folder / package.name / name)
+        if "GPL" in package.licence:
+            if package.name not in SOURCES:
+                raise RuntimeError(f"SOURCES does not say where {package.name}'s source is")
+            source = SOURCES[package.name].format(version=package.version)
+            (folder / package.name / "SOURCE").write_text(f"Its source code is at {source}\n")
+        # libstdc++ comes with the exception to that licence alone.
+        if package.licence.startswith("GPL-3"):
+            shutil.copyfile(gpl_text, folder / package.name / "COPYING3")
     lines = sorted(f"{each.name} {each.version} {each.licence}\n" for each in packages)
     (folder / "INDEX").write_text("".join(lines))

@@ -72,7 +72,8 @@ class CubindHook(BuildHookInterface):  # type: ignore[misc]
         owners = conda_packages.owners(prefix)
         packages = {owners[library] for library in copied}
         packages |= {each for each in owners.values() if each.name in HEADER_ONLY_PACKAGES}
-        conda_packages.write_notices(packages, staged / "share/doc/cubind/third-party")
+        gpl_text = next(prefix.glob("packages/binutils_impl*/info/licenses/COPYING3"))
+        conda_packages.write_notices(packages, gpl_text, staged / "share/doc/cubind/third-party")
         build_launcher(prefix, folder / "launcher")
         build_data["shared_scripts"][str(folder / "launcher")] = "cubind"
         build_data.update(pure_python=False, tag=f"py3-none-{PLATFORM}")

@@ -5,6 +5,7 @@ auditwheel's own repair would leave libstdc++ to the system, whose may be too ol
 
 import io
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -79,6 +80,16 @@ def make_symbols_private(binary: Path) -> None:
     binary.write_bytes(data)
 
 
+def forget_prefix(library: Path, prefix: Path) -> None:
+    """Has it look in the system's folders, as for OpenSSL's authorities, and not in the build's."""
+
+    def moved(found: re.Match[bytes]) -> bytes:
+        text = found[0].replace(bytes(prefix / "ssl"), b"/etc/ssl").replace(bytes(prefix), b"/usr")
+        return text.ljust(len(found[0]), b"\0")
+
+    library.write_bytes(re.sub(re.escape(bytes(prefix)) + rb"[^\0]*", moved, library.read_bytes()))
+
+
 def bundle(staged: Path, prefix: Path, strip: Path) -> set[Path]:
     """Returns the files of `prefix` that were copied into `staged`."""
     folder = staged / "lib" / "cubind" / "bundled"
@@ -100,6 +111,7 @@ def bundle(staged: Path, prefix: Path, strip: Path) -> set[Path]:
             if not copy.exists():
                 copied.add(prefix / "lib" / name)
                 shutil.copyfile(prefix / "lib" / name, copy)
+                forget_prefix(copy, prefix)
                 binaries.append(copy)
         subprocess.run([strip, "--strip-unneeded", binary], check=True)
         if not is_public:

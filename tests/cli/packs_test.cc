@@ -238,7 +238,7 @@ TEST_F(Packs, CarryDeposits) {
 class OldPacks : public Packs {
  protected:
   void SetUp() override {
-    if (!absl::StrContains(Cubind(daemon_, {"doctor"}).out, "fa2c8bd5c451ccfc")) {
+    if (!absl::StrContains(Cubind(daemon_, {"doctor"}).out, "13.0.88")) {
       GTEST_SKIP() << "the toolkit is not CUDA 13.0.88";
     }
   }

@@ -17,6 +17,10 @@ class InstalledPackageTest(Workspace):
         super().setUpClass()
         cls.prefix = cls.install()
 
+    def test_nothing_of_the_tests_is_installed(self):
+        folders = {path.name for path in self.prefix.iterdir()}
+        self.assertEqual(folders, {"bin", "include", "lib", "libexec", "share"})
+
     def check_builds_and_follows_changes(self, generator):
         project = self.copy_project(generator)
         self.configure(project, self.prefix, "-G", generator)

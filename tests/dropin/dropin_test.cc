@@ -44,7 +44,9 @@ TEST_F(DropIn, DlsymAndDlerrorAnswerAsBefore) {
 }
 
 TEST_F(DropIn, AutomaticPrecompiledHeadersAreServedAndNamedOnesPassedThrough) {
-  if (Execute({Scenario("pch"), {}, folder_.path()}).out.empty()) GTEST_SKIP() << "it has none";
+  const Finished plain = Execute({Scenario("pch"), {}, folder_.path()});
+  ASSERT_EQ(plain.code, 0) << plain.err;
+  if (plain.out.empty()) GTEST_SKIP() << "this NVRTC has no precompiled headers";
   EXPECT_THAT(ExpectSame(Scenario("pch")), HasSubstr("1 hit, 1 compile, 0 links, 3 passed"));
 }
 

@@ -152,7 +152,7 @@ TEST_F(FormatOne, OpensWhole) {
 class FormatOneServed : public FormatOne {
  protected:
   void SetUp() override {
-    if (Connection(daemon_.settings()).Describe()->toolchains(0).id() != "fa2c8bd5c451ccfc") {
+    if (Connection(daemon_.settings()).Describe()->toolchains(0).nvrtc_release() != "13.0.88") {
       GTEST_SKIP() << "the toolkit is not CUDA 13.0.88";
     }
   }

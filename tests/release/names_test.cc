@@ -17,7 +17,7 @@ constexpr size_t kEntries = 13;
 constexpr size_t kRightEntries = 4;
 
 void ExpectOnlyTheRightOnesServed(const TestDaemon& daemon, const std::string& tier) {
-  if (Connection(daemon.settings()).Describe()->toolchains(0).id() != "fa2c8bd5c451ccfc") {
+  if (Connection(daemon.settings()).Describe()->toolchains(0).nvrtc_release() != "13.0.88") {
     GTEST_SKIP() << "the toolkit is not CUDA 13.0.88";
   }
   const auto stored = nlohmann::json::parse(Execute(daemon.Client({"list", "--json"})).out);

@@ -1,6 +1,7 @@
 """The wheel of dist/, in fresh virtual environments outside the checkout, with no toolkit named."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -87,7 +88,7 @@ class Cuda12Test(Installed):
 
 class Cuda13Test(Installed):
     extra = "cu13"
-    others = ("ipykernel", "nbclient")
+    others = ("ipykernel", "nbclient", "uv")
 
     def binaries(self):
         files = (path for path in self.package.rglob("*") if path.is_file())
@@ -117,6 +118,24 @@ class Cuda13Test(Installed):
         self.assertLessEqual({"libgrpc", "libstdcxx", "rocksdb", "cli11"}, set(listed))
         for name in listed:
             self.assertTrue(any(path.is_file() for path in (notices / name).rglob("*")), name)
+        self.assertIn("GNU GENERAL PUBLIC LICENSE", (notices / "libstdcxx/COPYING3").read_text())
+        for name in "libstdcxx", "libseccomp":
+            self.assertRegex((notices / name / "SOURCE").read_text(), r"https://\S+\d")
+
+    def test_its_libraries_look_in_the_systems_folders(self):
+        bundled = self.package / "lib/cubind/bundled"
+        for library in bundled.iterdir():
+            self.assertFalse(bytes(BUILD) in library.read_bytes(), library)
+        (crypto,) = bundled.glob("libcrypto*")
+        self.assertTrue(b'OPENSSLDIR: "/etc/ssl"' in crypto.read_bytes())
+
+    def test_the_command_starts_where_uv_has_installed_links(self):
+        uv, linked = self.venv / "bin/uv", self.folder / "linked"
+        self.output_of(uv, "venv", "--offline", "--python", sys.executable, linked)
+        options = ("--offline", "--link-mode=symlink", "--python", linked / "bin/python")
+        self.output_of(uv, "pip", "install", *options, self.wheel)
+        self.assertTrue((linked / "bin/cubind").is_symlink())
+        self.assertEqual(self.output_of(linked / "bin/cubind", "run", "--", "echo", "it"), "it\n")
 
     def test_a_program_gets_the_signals_and_variables_that_it_would(self):
         report = ("sh", "-c", "grep SigIgn /proc/self/status; env | grep -v 'CUBIND\\|LD_\\|ASAN'")
@@ -136,9 +155,12 @@ class Cuda13Test(Installed):
         prefix = self.folder / "[a] prefix"
         shutil.copytree(self.venv / "bin", prefix / "bin", symlinks=True)
         self.assertTrue(starts_python(prefix / "bin/cubind"))
+        (prefix / "lib").mkdir()
+        (prefix / "lib/python3.1").symlink_to("python3.8")  # As conda has.
         for pythons, version in enumerate(("3.8", "3.9"), start=1):
             (prefix / f"lib/python{version}").mkdir(parents=True)
-            (prefix / f"lib/python{version}/site-packages").symlink_to(self.package.parent)
+            copy = prefix / f"lib/python{version}/site-packages/cubind"
+            shutil.copytree(self.package, copy, symlinks=True, copy_function=os.link)
             self.assertEqual(starts_python(prefix / "bin/cubind"), pythons > 1)
 
     def test_a_notebook_compiles_once(self):

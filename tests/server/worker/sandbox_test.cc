@@ -1,7 +1,9 @@
 #include "server/worker/sandbox.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +13,15 @@ namespace cubind::test {
 namespace {
 
 constexpr int kUnavailable = 77;
+
+// The kernel is asked, so that a sandbox that fails to close is no reason to skip.
+bool HasSeccomp() { return prctl(PR_GET_SECCOMP) >= 0; }
+
+bool HasLandlock() {
+  constexpr int kCreateRuleset = 444;
+  constexpr int kAskForVersion = 1;
+  return syscall(kCreateRuleset, nullptr, 0, kAskForVersion) > 0;
+}
 
 // Enters a part of the sandbox in a child, and returns whether `attempt` worked there.
 std::optional<bool> WorksInside(bool (*enter)(), const std::function<bool()>& attempt) {
@@ -23,6 +34,7 @@ std::optional<bool> WorksInside(bool (*enter)(), const std::function<bool()>& at
 }
 
 TEST(Sandbox, SeccompLeavesNoFileSocketOrProgram) {
+  if (!HasSeccomp()) GTEST_SKIP() << "this kernel has no seccomp";
   const TempFolder folder;
   const std::string path = folder.Write("file", "text");
   const std::vector<std::function<bool()>> attempts = {
@@ -31,29 +43,26 @@ TEST(Sandbox, SeccompLeavesNoFileSocketOrProgram) {
       [] { return execl("/bin/false", "false", nullptr) == 0; },
       [] { return kill(getppid(), 0) == 0; }};
   for (const auto& attempt : attempts) {
-    const std::optional<bool> works = WorksInside(worker::EnterSeccomp, attempt);
-    if (!works) GTEST_SKIP() << "this kernel has no seccomp";
-    EXPECT_FALSE(*works) << &attempt - attempts.data();
+    EXPECT_EQ(WorksInside(worker::EnterSeccomp, attempt), false) << &attempt - attempts.data();
     EXPECT_EQ(WorksInside([] { return true; }, attempt), true);
     folder.Write("file", "text");
   }
 }
 
 TEST(Sandbox, LandlockLeavesNoFile) {
+  if (!HasLandlock()) GTEST_SKIP() << "this kernel has no Landlock";
   const TempFolder folder;
   const std::string path = folder.Write("file", "text");
   const std::optional<bool> works = WorksInside(worker::EnterLandlock, [&] {
     return open(path.c_str(), O_RDONLY) >= 0 || creat((folder / "new").c_str(), 0600) >= 0;
   });
-  if (!works) GTEST_SKIP() << "this kernel has no Landlock";
-  EXPECT_FALSE(*works);
+  EXPECT_EQ(works, false);
 }
 
 TEST(Sandbox, TheDaemonsWorkersAreInIt) {
+  if (!HasSeccomp()) GTEST_SKIP() << "this kernel has no seccomp";
   const TestDaemon daemon;
-  if (!Connection(daemon.settings()).Describe()->toolchains(0).seccomp()) {
-    GTEST_SKIP() << "this kernel has no seccomp";
-  }
+  EXPECT_TRUE(Connection(daemon.settings()).Describe()->toolchains(0).seccomp());
   for (const pid_t worker : daemon.AwaitSpares(2)) {
     EXPECT_THAT(Contents(absl::StrCat("/proc/", worker, "/status")),
                 AllOf(HasSubstr("NoNewPrivs:\t1"), HasSubstr("Seccomp:\t2")));
