@@ -11,7 +11,8 @@ ALLOWED = {
     "the toolkit is not CUDA 13.0.88": "the stored results are that release's",
     "toolkits are the same": "scripts/cuda-versions can make the second toolkit the first",
     "this kernel has no": "a host's kernel may lack Landlock, OverlayFS or unique mount ids",
-    "this user cannot mount": "a container may lack FUSE and loop devices",
+    "this user cannot mount an image": "a container may lack loop devices",
+    "to mount with FUSE": "a container may lack /dev/fuse",
 }
 
 refused = [

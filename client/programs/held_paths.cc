@@ -1,6 +1,7 @@
 #include "client/programs/held_paths.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -73,7 +74,9 @@ bool PathSearch::Shows(absl::string_view path) const {
 void PathSearch::FindFolders() {
   for (const Folder& folder : folders_.folders()) {
     const bool is_absolute = absl::StartsWith(folder.spelling, "/");
-    if (is_absolute ? Shows(folder.spelling) : shows_all_) held.shown.insert(folder.label());
+    const std::string tidied = std::filesystem::path(folder.spelling).lexically_normal();
+    if (is_absolute ? Shows(folder.spelling) || Shows(tidied) : shows_all_)
+      held.shown.insert(folder.label());
     const std::string real = CallFolders::RealLabel(folder.label());
     const std::optional<std::string> name = folders_.NameOf(real);
     if (name && Shows(*name)) held.shown.insert(real);
@@ -81,15 +84,16 @@ void PathSearch::FindFolders() {
   FindRelativeFolders();
 }
 
-// A relative folder is too short a text to search for, so the names of its files stand for it.
+// A relative folder is too short a text to search for, and one that ".." leaves need not show. So
+// the names of their files stand for them.
 void PathSearch::FindRelativeFolders() {
   absl::flat_hash_map<absl::string_view, std::set<std::string>> labels;
   for (const FileAccess& access : accesses_) {
-    if (access.kind != FileAccess::Kind::kRead || access.found.empty() ||
-        absl::StartsWith(access.path, "/")) {
-      continue;
-    }
+    if (access.kind != FileAccess::Kind::kRead || access.found.empty()) continue;
     for (const CallFolders::Reading& reading : folders_.Readings(access.path)) {
+      if (absl::StartsWith(access.path, "/") &&
+          (reading.folder->use == CallFolders::Use::kPrograms || !Has(reading.rest, "../")))
+        continue;
       labels[LastWordOf(access.path)].insert(reading.folder->label());
     }
   }

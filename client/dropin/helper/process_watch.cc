@@ -135,16 +135,17 @@ pid_t ParentOf(pid_t process) {
   return fields.size() > kParent && absl::SimpleAtoi(fields[kParent], &parent) ? parent : -1;
 }
 
-bool AwaitWhileWorking(int socket) {
+std::optional<std::string> ReceiveWork(int socket, const std::function<void()>& on_pause) {
   const pid_t peer = PeerOfSameUser(socket).value_or(0);
   std::string times;
-  for (int pause = 0; pause < kLongestPauseSeconds; ++pause) {
-    pollfd answer{socket, POLLIN, 0};
-    if (poll(&answer, 1, 1000) > 0) return true;
+  pollfd answer{socket, POLLIN, 0};
+  for (int pause = 0; poll(&answer, 1, 1000) <= 0;) {
+    if (pause == kLongestPauseSeconds) continue;
     const std::string before = std::exchange(times, ProcessorTimesOfFamily(peer));
-    if (times.empty() || times != before) pause = -1;
+    pause = times.empty() || times != before ? 0 : pause + 1;
+    if (pause == kLongestPauseSeconds) on_pause();
   }
-  return false;
+  return ReceiveFrame(socket, kLongestPauseSeconds * 1000);
 }
 
 bool HasLoadedDriver(pid_t process) {

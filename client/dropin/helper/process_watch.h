@@ -2,7 +2,9 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,9 +29,10 @@ std::vector<pid_t> FindProcessesOfRun(const std::string& socket_name);
 // -1 if it is not known.
 pid_t ParentOf(pid_t process);
 
-// Waits until the socket can be read. Returns false before that if the process at its other end
-// stops making progress, as after Ctrl-Z: neither it nor a descendant has run for 5 s.
-bool AwaitWhileWorking(int socket);
+// Waits for the frame that ends a piece of work, however long that takes. Calls `on_pause` once if
+// the process at the other end stops making progress, as after Ctrl-Z: neither it nor a descendant
+// has run for 5 s.
+std::optional<std::string> ReceiveWork(int socket, const std::function<void()>& on_pause);
 
 // Whether the process, or one of its nearest descendants, has loaded the GPU's driver.
 bool HasLoadedDriver(pid_t process);

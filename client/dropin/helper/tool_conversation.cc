@@ -1,8 +1,5 @@
 #include "client/dropin/helper/tool_conversation.h"
 
-#include <poll.h>
-
-#include <cerrno>
 #include <thread>
 
 #include "absl/container/flat_hash_set.h"
@@ -69,8 +66,7 @@ class ToolConversation {
   const std::string& name() const { return name_; }
 
  private:
-  absl::StatusOr<std::variant<Found, Lease>> Claim(const std::shared_ptr<ToolJob>& job);
-  absl::StatusOr<ToolOrder> Make(const std::shared_ptr<ToolJob>& job, std::optional<Lease> lease);
+  absl::StatusOr<ToolOrder> Make(const ToolJob& job, Lease& lease);
   absl::StatusOr<ToolOrder> Verify(const ToolJob& job, const Found& found,
                                    const ServedCall& served);
   // Calls `on_pause` if the tool stops making progress, and waits on.
@@ -93,8 +89,10 @@ absl::StatusOr<ToolOrder> ToolConversation::Serve(programs::ToolCall call) {
   CUBIND_ASSIGN_OR_RETURN(const std::shared_ptr<ToolJob> job,
                           ToolJob::For(std::move(call), *settings));
   name_ = absl::StrCat(job->request().name(), " with ", job->request().tool());
-  CUBIND_ASSIGN_OR_RETURN(auto claim, Claim(job));
-  if (Lease* lease = std::get_if<Lease>(&claim)) return Make(job, std::move(*lease));
+  const auto look = [job](const std::string& path, bool read) { return job->Look(path, read); };
+  const auto on_wait = [] {};  // The heartbeat goes on by itself.
+  CUBIND_ASSIGN_OR_RETURN(auto claim, service_.Claim(job->request(), on_wait, look));
+  if (Lease* lease = std::get_if<Lease>(&claim)) return Make(*job, *lease);
 
   const Found& found = std::get<Found>(claim);
   CUBIND_ASSIGN_OR_RETURN(ServedCall served, job->Serve(found.files));
@@ -110,30 +108,19 @@ absl::StatusOr<ToolOrder> ToolConversation::Serve(programs::ToolCall call) {
   return ToolOrder{.kind = ToolOrder::Kind::kServe, .outputs = std::move(served.outputs)};
 }
 
-absl::StatusOr<std::variant<Found, Lease>> ToolConversation::Claim(
-    const std::shared_ptr<ToolJob>& job) {
-  const auto look = [job](const std::string& path, bool read) { return job->Look(path, read); };
-  const auto on_wait = [] {};
-  return service_.Claim(job->request(), on_wait, look);
-}
-
-absl::StatusOr<ToolOrder> ToolConversation::Make(const std::shared_ptr<ToolJob>& job,
-                                                 std::optional<Lease> lease) {
-  CUBIND_ASSIGN_OR_RETURN(const ToolReport report, HaveRun(job->OrderToRun(ToolOrder::Kind::kWatch),
-                                                           [&] { lease.reset(); }));
+absl::StatusOr<ToolOrder> ToolConversation::Make(const ToolJob& job, Lease& lease) {
+  const auto give_way = [&] { lease.GiveWay(); };
+  CUBIND_ASSIGN_OR_RETURN(const ToolReport report,
+                          HaveRun(job.OrderToRun(ToolOrder::Kind::kWatch), give_way));
   absl::StatusOr<Made> made = report.obstacle.empty()
-                                  ? job->DepositOf(report)
+                                  ? job.DepositOf(report)
                                   : absl::FailedPreconditionError(report.obstacle);
   if (!made.ok()) {
-    if (lease) lease->Fail();
+    lease.Fail();
     return made.status();
   }
   IsFirstCopy(made->files.at("code"));
-  if (!lease) {
-    CUBIND_ASSIGN_OR_RETURN(auto claim, Claim(job));
-    if (Lease* again = std::get_if<Lease>(&claim)) lease = std::move(*again);
-  }
-  if (lease) CUBIND_RETURN_IF_ERROR(lease->Deposit(*std::move(made)));
+  CUBIND_RETURN_IF_ERROR(lease.Deposit(*std::move(made)));
   summary_.CountBuild(/*is_link=*/false, name_);
   return ToolOrder{.kind = ToolOrder::Kind::kDone};
 }
@@ -164,11 +151,7 @@ absl::StatusOr<ToolReport> ToolConversation::HaveRun(const ToolOrder& order,
                                                      const std::function<void()>& on_pause) {
   heartbeat_.reset();
   if (!SendFrame(socket_, Encode(order), kPatienceMs)) return absl::CancelledError();
-  if (!AwaitWhileWorking(socket_)) on_pause();
-  pollfd answer{socket_, POLLIN, 0};
-  while (poll(&answer, 1, -1) < 0 && errno == EINTR) {
-  }
-  const std::optional<std::string> frame = ReceiveFrame(socket_, kPatienceMs);
+  const std::optional<std::string> frame = ReceiveWork(socket_, on_pause);
   heartbeat_.emplace(socket_);
   std::optional<ToolReport> report = frame ? programs::DecodeToolReport(*frame) : std::nullopt;
   if (!report) return absl::CancelledError();

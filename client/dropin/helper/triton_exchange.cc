@@ -14,6 +14,7 @@
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "client/dropin/frames.h"
+#include "client/dropin/helper/process_watch.h"
 #include "client/dropin/helper/same_code.h"
 #include "client/notices.h"
 
@@ -22,7 +23,6 @@ namespace {
 
 constexpr absl::string_view kMagic("triton1\0", 8);
 constexpr int kPatienceMs = 60'000;
-constexpr int kLongestCompileMs = 24 * 3600 * 1000;
 
 // Empty if the frame is not well formed.
 std::vector<std::string> WordsOf(absl::string_view frame) {
@@ -122,7 +122,7 @@ absl::StatusOr<TritonExchange::Words> TritonExchange::Find(int socket, const Wor
 absl::Status TritonExchange::Make(int socket, const std::string& name, const FrameworkJob& job,
                                   Lease& lease) {
   const absl::Time start = absl::Now();
-  absl::StatusOr<NamedFiles> files = AskToMake(socket, job);
+  absl::StatusOr<NamedFiles> files = AskToMake(socket, job, [&] { lease.GiveWay(); });
   const double seconds = absl::ToDoubleSeconds(absl::Now() - start);
   if (files.ok() && !job.HasSameFiles()) {
     files = absl::AbortedError("a file changed during the compile");
@@ -136,7 +136,7 @@ absl::Status TritonExchange::Make(int socket, const std::string& name, const Fra
 }
 
 void TritonExchange::Verify(int socket, const FrameworkJob& job, const Found& found) {
-  const absl::StatusOr<NamedFiles> own = AskToMake(socket, job);
+  const absl::StatusOr<NamedFiles> own = AskToMake(socket, job, [] {});
   // A process that died says nothing of the kernel.
   if (absl::IsCancelled(own.status())) return;
   const bool is_same = own.ok() && SameKernel(found.files, *own);
@@ -144,7 +144,8 @@ void TritonExchange::Verify(int socket, const FrameworkJob& job, const Found& fo
   if (!is_same) service_.Reject(found);
 }
 
-absl::StatusOr<NamedFiles> TritonExchange::AskToMake(int socket, const FrameworkJob& job) {
+absl::StatusOr<NamedFiles> TritonExchange::AskToMake(int socket, const FrameworkJob& job,
+                                                     const std::function<void()>& on_pause) {
   const auto entry = [&] {
     const absl::MutexLock lock(&mutex_);
     return covered_.emplace(PeerOfSameUser(socket).value_or(0), job.program());
@@ -154,7 +155,7 @@ absl::StatusOr<NamedFiles> TritonExchange::AskToMake(int socket, const Framework
     covered_.erase(entry);
   };
   Say(socket, {"make"});
-  const std::optional<std::string> frame = ReceiveFrame(socket, kLongestCompileMs);
+  const std::optional<std::string> frame = ReceiveWork(socket, on_pause);
   if (!frame) return absl::CancelledError("compile that did not end");
   Words words = WordsOf(*frame);
   if (words.size() % 2 != 1 || words[0] != "made") return absl::AbortedError(kCodeError);

@@ -46,7 +46,8 @@ class TritonExchange {
   absl::StatusOr<Words> Find(int socket, const Words& words);
   absl::Status Make(int socket, const std::string& name, const FrameworkJob& job, Lease& lease);
   void Verify(int socket, const FrameworkJob& job, const Found& found);
-  absl::StatusOr<NamedFiles> AskToMake(int socket, const FrameworkJob& job);
+  absl::StatusOr<NamedFiles> AskToMake(int socket, const FrameworkJob& job,
+                                       const std::function<void()>& on_pause);
 
   WatchedService& service_;
   Summary& summary_;

@@ -52,7 +52,14 @@ absl::StatusOr<std::variant<Found, Lease>> WatchedService::Claim(
     const v1::DepositRequest& request, const std::function<void()>& on_wait, Look look) {
   const auto claiming = std::make_shared<Claiming>();
   // On every other way out, it gives up a lease that is still to come.
-  Lease lease([this, claiming](auto made) { return EndLease(*claiming, std::move(made)); });
+  Lease lease([this, claiming](auto made) { return EndLease(*claiming, std::move(made)); },
+              [this, request, look](absl::StatusOr<Made> made) -> absl::Status {
+                if (!made.ok()) return absl::OkStatus();
+                const auto wait_silently = [] {};
+                CUBIND_ASSIGN_OR_RETURN(auto claim, Claim(request, wait_silently, look));
+                Lease* again = std::get_if<Lease>(&claim);
+                return again == nullptr ? absl::OkStatus() : again->Deposit(*std::move(made));
+              });
   {
     const absl::MutexLock lock(&mutex_);
     if (outage_.ok() || running_jobs_ == 0) StartClaim({request, std::move(look)}, claiming);
