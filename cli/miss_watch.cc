@@ -17,11 +17,16 @@
 
 #include "absl/strings/str_split.h"
 #include "base/os/file.h"
+#include "client/dropin/launch.h"
 
 namespace cubind::cli {
 namespace {
 
 constexpr size_t kMaxNamed = 50;
+constexpr char kSawNothing[] =
+    "saw no call of a compiler, so nothing is proved. Most likely the program found its kernels in "
+    "its own cache: run it with an empty home folder. Or it compiles nothing, has its compiler "
+    "linked in statically, or compiles as another user or with a cleared environment";
 
 // What the helper writes to the pipe.
 class MissLines {
@@ -40,19 +45,28 @@ class MissLines {
     if (count == 0) pipe_ = UniqueFd();
   }
 
-  // Returns whether all were hits.
-  bool Report() const {
+  // Returns whether there were calls, and no miss among them.
+  bool Report(bool has_program_failed) const {
     std::map<absl::string_view, int> misses;
-    int total = 0;
     for (const absl::string_view line : absl::StrSplit(text_, '\n', absl::SkipEmpty())) {
       ++misses[line];
-      ++total;
     }
-    if (total == 0 && !pipe_.valid() && text_.empty()) {
+    const bool saw_call = misses.erase(dropin::kSawCallLine) > 0;
+    const bool saw_all = misses.erase(dropin::kSawAllLine) > 0 || pipe_.valid();
+    if (!misses.empty()) {
+      Name(misses);
+    } else if (!saw_all) {
       std::cerr << "cubind run: --fail-on-miss: the helper ended early, so misses went unseen\n";
-      return false;
+    } else if (!saw_call && !has_program_failed) {
+      std::cerr << "cubind run: --fail-on-miss: " << kSawNothing << "\n";
     }
-    if (total == 0) return true;
+    return misses.empty() && saw_all && saw_call;
+  }
+
+ private:
+  static void Name(const std::map<absl::string_view, int>& misses) {
+    int total = 0;
+    for (const auto& [line, count] : misses) total += count;
     std::cerr << "cubind run: --fail-on-miss: " << total
               << (total == 1 ? " call was" : " calls were")
               << " not served from the cache; `cubind explain` says why\n";
@@ -65,10 +79,8 @@ class MissLines {
       std::cerr << "  " << line << (count > 1 ? ", " + std::to_string(count) + " times" : "")
                 << "\n";
     }
-    return false;
   }
 
- private:
   UniqueFd pipe_;
   std::string text_;
 };
@@ -121,7 +133,7 @@ int WatchForMisses(const std::function<int(int misses_fd)>& run, int failure) {
     code = ExitCodeOf(child);
     misses.Drain();
   }
-  const bool were_hits = misses.Report();
+  const bool were_hits = misses.Report(*code != 0);
   return *code != 0 || were_hits ? *code : failure;
 }
 

@@ -50,9 +50,8 @@ int Run(const Arguments& arguments) {
   line.AddSwitch("--verify", options.verify,
                  "Also run the program's own library, and report code that differs");
   bool fail_on_miss = false;
-  line.AddSwitch(
-      "--fail-on-miss", fail_on_miss,
-      "Let the program finish, then exit with 125 if a call was compiled or passed through");
+  line.AddSwitch("--fail-on-miss", fail_on_miss,
+                 "Let the program finish, then exit with 125 after a miss, or if no call was seen");
   line.AddProgram(program, "The program and its arguments follow: cubind run -- python app.py");
   if (const std::optional<int> code = line.Parse(arguments)) {
     return *code == kDone ? kDone : kRunFailed;

@@ -87,7 +87,7 @@ std::vector<std::string> DaemonEnvironment() {
   std::vector<std::string> variables = CurrentEnvironment();
   std::erase_if(variables, [](const std::string& variable) {
     return absl::StartsWith(variable, "LD_PRELOAD=") || absl::StartsWith(variable, "LD_AUDIT=") ||
-           absl::StartsWith(variable, "CUBIND_TOKEN=");
+           absl::StartsWith(variable, "CUBIND_RUN_") || absl::StartsWith(variable, "CUBIND_TOKEN=");
   });
   return variables;
 }

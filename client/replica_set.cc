@@ -44,6 +44,8 @@ absl::StatusOr<std::vector<Address>> ParseList(const std::string& text) {
   return addresses;
 }
 
+constexpr std::launch kInThreadIfAny = std::launch::async | std::launch::deferred;
+
 // A name that cannot be looked up is left out, as long as another can.
 absl::StatusOr<std::vector<Endpoint>> LookUp(const std::vector<Address>& addresses,
                                              absl::Duration timeout) {
@@ -52,7 +54,7 @@ absl::StatusOr<std::vector<Endpoint>> LookUp(const std::vector<Address>& address
   const bool is_list = addresses.size() > 1;
   for (const Address& address : addresses) {
     const bool is_name = address.scheme != Address::Scheme::kUnix && !IsIpAddress(address.host);
-    answers.push_back(std::async(is_list && is_name ? std::launch::async : std::launch::deferred,
+    answers.push_back(std::async(is_list && is_name ? kInThreadIfAny : std::launch::deferred,
                                  LookUpHost, address.host, is_list ? timeout / 2 : timeout));
   }
   std::vector<Endpoint> endpoints;

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <future>
 #include <memory>
-#include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "base/os/thread.h"
 
 namespace cubind {
 namespace {
@@ -47,7 +47,9 @@ Found LookUpHost(const std::string& host, absl::Duration timeout) {
   // The system's resolver takes no deadline, so its thread may be left behind.
   std::packaged_task<Found()> task([host] { return AskResolver(host); });
   std::future<Found> found = task.get_future();
-  std::thread(std::move(task)).detach();
+  if (const absl::Status started = StartDetachedThread(std::move(task)); !started.ok()) {
+    return Failure(host, started.message());
+  }
   if (found.wait_for(absl::ToChronoMilliseconds(timeout)) == std::future_status::ready) {
     return found.get();
   }

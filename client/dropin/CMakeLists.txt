@@ -9,6 +9,7 @@ add_library(cubind_dropin_shim MODULE
   shim/hand_over.cc
   shim/helper_channel.cc
   shim/interpose.cc
+  shim/keep_preload.cc
   shim/library.cc
   shim/link.cc
   shim/loader.cc
@@ -38,7 +39,7 @@ foreach(module _cubind_deposits _cubind_imports _cubind_triton sitecustomize)
   configure_file(python/${module}.py ${PROJECT_BINARY_DIR}/lib/cubind/python/${module}.py COPYONLY)
 endforeach()
 
-add_library(cubind_dropin STATIC frames.cc launch.cc summary_gate.cc helper/same_code.cc)
+add_library(cubind_dropin STATIC frames.cc launch.cc summary_gate.cc tally.cc helper/same_code.cc)
 target_link_libraries(cubind_dropin PUBLIC cubind_base)
 
 add_executable(cubind-run-helper

@@ -18,6 +18,7 @@
 #include "base/status.h"
 #include "client/dropin/frames.h"
 #include "client/dropin/summary_gate.h"
+#include "client/dropin/tally.h"
 
 namespace cubind::dropin {
 namespace {
@@ -52,9 +53,10 @@ absl::StatusOr<UniqueFd> Listen(std::string& name) {
     close(stream);
     open("/dev/null", O_RDWR);
   }
+  const std::string outer = CountingRun();
   for (const char* variable : {"LD_PRELOAD", kSocketVariable, kSummaryVariable}) unsetenv(variable);
   execl(path.c_str(), path.c_str(), absl::StrCat(program).c_str(), name.c_str(),
-        options.verify ? kVerifyArgument : "serve", nullptr);
+        options.verify ? kVerifyArgument : "serve", outer.c_str(), nullptr);
   SummaryGate::Remove(name);
   _exit(1);
 }
@@ -71,7 +73,10 @@ absl::Status StartHelper(const std::string& path, const std::string& name, int l
   int is_subreaper = 0;
   prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
   const bool gets_orphans = program == 1 || is_subreaper != 0;
-  if (options.summary) SummaryGate::Create(name);
+  // A process waits at the gate of its innermost run, also for the summary of an outer one.
+  if (options.summary || Environment(kSummaryVariable) == absl::StrCat(program)) {
+    SummaryGate::Create(name);
+  }
   const auto between = static_cast<pid_t>(syscall(SYS_clone, 0, 0, 0, 0, 0));
   if (between < 0) {
     const absl::Status status = SystemError("cannot start the helper");
@@ -124,13 +129,13 @@ absl::Status PrepareRun(const RunOptions& options) {
   std::string name;
   CUBIND_ASSIGN_OR_RETURN(const UniqueFd listener, Listen(name));
   CUBIND_RETURN_IF_ERROR(StartHelper(helper, name, listener.get(), options));
-  setenv(kSocketVariable, name.c_str(), 1);
   // With it, the shim also reports the calls that it passes through by itself.
-  if (options.summary || options.misses_fd >= 0) {
+  if (options.summary || options.misses_fd >= 0 || !CountingRun().empty()) {
     setenv(kSummaryVariable, absl::StrCat(getpid()).c_str(), 1);
   } else {
     unsetenv(kSummaryVariable);
   }
+  setenv(kSocketVariable, name.c_str(), 1);
   return Preload(shim);
 }
 

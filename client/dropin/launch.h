@@ -7,10 +7,12 @@ namespace cubind::dropin {
 struct RunOptions {
   bool summary = false;
   bool verify = false;
-  // If set, the helper writes a line to it for each call that is no hit, and an empty one as it
-  // ends.
+  // If set, the helper writes a line to it for each call that is no hit, and the two below.
   int misses_fd = -1;
 };
+
+inline constexpr char kSawCallLine[] = "saw a call";  // At the first call of any kind.
+inline constexpr char kSawAllLine[] = "saw all";      // As the helper ends in good order.
 
 // Starts a helper, and sets this process's environment so that whatever it executes next has the
 // shim. The helper takes its Settings from the environment. Call it with no other thread running.
@@ -18,7 +20,8 @@ absl::Status PrepareRun(const RunOptions& options);
 
 inline constexpr char kShimFile[] = "libcubind-dropin.so";
 
-// The helper is started as `cubind-run-helper PID SOCKET verify|serve`, with these descriptors.
+// The helper is started as `cubind-run-helper PID SOCKET verify|serve OUTER`, with these
+// descriptors. OUTER is the socket of a run around this one that counts its calls, or empty.
 inline constexpr char kVerifyArgument[] = "verify";
 inline constexpr int kListenerFd = 3;
 inline constexpr int kSummaryFd = 4;  // Closed if no summary is wanted.

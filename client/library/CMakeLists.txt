@@ -3,6 +3,8 @@ add_subdirectory(driver)
 # It goes into other people's programs, and so needs the standard library alone: -z defs holds it
 # to that. gRPC and the rest are in cubind-relay.
 add_library(cubind_client SHARED
+  ../dropin/frames.cc
+  ../dropin/tally.cc
   binary.cc
   builder.cc
   client.cc

@@ -2,6 +2,7 @@
 
 #include "base/os/environment.h"
 #include "base/plain/strings.h"
+#include "client/dropin/tally.h"
 #include "client/library/checks.h"
 #include "client/library/driver/process_claim.h"
 
@@ -60,6 +61,26 @@ void AddNamesOfBinaries(const Work& work, std::vector<SymbolName>& names) {
   }
 }
 
+// For the --summary and --fail-on-miss of a `cubind run` around the program.
+std::vector<Built> Counted(const Work& work, std::vector<Built> results) {
+  using Kind = dropin::Tally::Kind;
+  const std::string run = dropin::CountingRun();
+  if (run.empty()) return results;
+  const auto* source = std::get_if<SourceWork>(&work);
+  std::vector<std::string> names;
+  if (source != nullptr) {
+    names.push_back(source->name);
+  } else {
+    for (const FragmentWork& part : std::get<LinkWork>(work).fragments) names.push_back(part.name);
+  }
+  for (const Built& built : results) {
+    Kind kind = built.origin == Origin::kJoined ? Kind::kJoin : Kind::kHit;
+    if (built.origin == Origin::kCompiled) kind = source != nullptr ? Kind::kCompile : Kind::kLink;
+    dropin::TellRun(run, {kind, Join(names, " + "), "", built.microseconds});
+  }
+  return results;
+}
+
 }  // namespace
 
 Builder::Builder(const ClientOptions& options, const std::vector<std::string>& library_folders)
@@ -80,7 +101,7 @@ std::vector<Built> Builder::Build(const Order& order, const Work& work) {
 std::vector<Built> Builder::BuildAnywhere(const Order& order, const Work& work) {
   if (options_.in_process != InProcess::kAlways && Clock::now() >= fallen_back_until_.load()) {
     try {
-      return service_.Build(order, work);
+      return Counted(work, service_.Build(order, work));
     } catch (const DeclinedRequest&) {
       if (!MayFallBack()) throw;
     } catch (const Error& error) {
@@ -88,7 +109,9 @@ std::vector<Built> Builder::BuildAnywhere(const Order& order, const Work& work) 
       fallen_back_until_ = Clock::now() + kFallbackPeriod;
     }
   }
-  return local_.Build(order, work);
+  std::vector<Built> results = Counted(work, local_.Build(order, work));
+  for (Built& built : results) built.origin = Origin::kInProcess;
+  return results;
 }
 
 bool Builder::MayFallBack() const {

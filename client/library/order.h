@@ -32,6 +32,8 @@ struct Built {
   std::vector<SymbolName> lowered_names;
   // Whether the same order can give another result later.
   bool may_change = false;
+  // How long it took to build, now or when it was stored.
+  uint64_t microseconds = 0;
   // See SendReply.
   bool data_follows = false;
 };
@@ -43,7 +45,8 @@ bool Fields(Is<Order> auto& order, auto& coder) {
 
 bool Fields(Is<Built> auto& built, auto& coder) {
   return coder(built.target, built.succeeded, built.format, built.data, built.log, built.key,
-               built.origin, built.lowered_names, built.may_change, built.data_follows);
+               built.origin, built.lowered_names, built.may_change, built.microseconds,
+               built.data_follows);
 }
 
 }  // namespace cubind

@@ -44,7 +44,9 @@ std::vector<std::string> RelayEnvironment(const std::vector<std::string>& librar
       Concat(kLibraryFoldersVariable, "=", Join(library_folders, ":"))};
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view name = std::string_view(*entry).substr(0, std::strcspn(*entry, "="));
-    if (name != "LD_PRELOAD" && name != "LD_AUDIT" && name != kLibraryFoldersVariable) {
+    // While the environment names a `cubind run`, its shim would put itself back.
+    if (name != "LD_PRELOAD" && name != "LD_AUDIT" && !name.starts_with("CUBIND_RUN_") &&
+        name != kLibraryFoldersVariable) {
       variables.emplace_back(*entry);
     }
   }

@@ -25,7 +25,7 @@ namespace cubind {
 
 inline constexpr char kRelayPath[] = "libexec/cubind/cubind-relay";
 // Its argument. It changes with the format, since PATH can lead to the relay of another release.
-inline constexpr char kRelayVersion[] = "2";
+inline constexpr char kRelayVersion[] = "3";
 
 struct RelayGreeting {
   // The sockets of one Client share a connection to the server.

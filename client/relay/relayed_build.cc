@@ -61,7 +61,8 @@ Built BuiltOf(v1::Result& result) {
               .log = result.log(),
               .key = absl::BytesToHexString(result.key()),
               .origin = OriginOf(result.origin()),
-              .may_change = result.may_change()};
+              .may_change = result.may_change(),
+              .microseconds = static_cast<uint64_t>(result.build_seconds() * 1e6)};
   for (const v1::LoweredName& lowered : result.lowered_names()) {
     built.lowered_names.push_back({lowered.expression(), lowered.name()});
   }

@@ -51,13 +51,57 @@ TEST_F(FailOnMiss, KeepsTheProgramsOwnFailureAndPassesSignalsOn) {
   const Finished failed = Execute(Strictly({"sh", "-c", Quoted(Scenario("one")) + "; exit 7"}));
   EXPECT_EQ(failed.code, 7);
   EXPECT_THAT(failed.err, HasSubstr("1 call was not served"));
-  EXPECT_EQ(Execute(Strictly({"true"})).code, 0);
   EXPECT_EQ(Execute(Strictly({"no such program"})).code, 127);
   Process waiting(
       Strictly({"sh", "-c", "trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done"}));
   ASSERT_TRUE(Eventually([&] { return !waiting.out().empty(); }));
   waiting.Signal(SIGTERM);
   EXPECT_EQ(waiting.Wait().code, 9);
+}
+
+TEST_F(FailOnMiss, FailsIfItSawNothing) {
+  const Finished idle = Execute(Strictly({"true"}));
+  EXPECT_EQ(idle.code, 125);
+  EXPECT_THAT(idle.err, HasSubstr("empty home folder"));
+}
+
+TEST_F(FailOnMiss, SeesIntoRunsInsideIt) {
+  const Words inner = {CubindProgram(), "run", "--"};
+  const Words program = Join(inner, Join(inner, Scenario("one")));
+  StartDaemon();
+  const Finished cold = Execute(Strictly(program));
+  EXPECT_EQ(cold.code, 125);
+  EXPECT_THAT(cold.err, HasSubstr("1 call was not served"));
+  EXPECT_EQ(Execute(Strictly(program)).code, 0);
+  EXPECT_THAT(Execute(Run(program)).err, HasSubstr("1 hit, 0 compiles"));
+  const Words counting = Join({CubindProgram(), "run", "--summary", "--"}, Scenario("one"));
+  EXPECT_EQ(Occurrences(Execute(Run(counting)).err, "1 hit, 0 compiles"), 2U);
+
+  Command passing = Strictly(program);
+  passing.environment["NVRTC_ANY"] = "1";
+  EXPECT_THAT(Execute(passing).err, HasSubstr("NVRTC_ANY is set"));
+}
+
+TEST_F(FailOnMiss, SeesPastAScriptsOwnPreload) {
+  const Words program = {"sh", "-c", "LD_PRELOAD=libm.so.6 exec " + Quoted(Scenario("one"))};
+  StartDaemon();
+  EXPECT_THAT(Execute(Strictly(program)).err, HasSubstr("1 call was not served"));
+  EXPECT_EQ(Execute(Strictly(program)).code, 0);
+}
+
+TEST_F(FailOnMiss, SeesTheLibraryWithTheDaemonAndWithout) {
+  Command run = Run({CUBIND_LIBRARY_PROGRAM}, {"--fail-on-miss", "--summary"});
+  const auto expect = [&](const char* in_process, int code, const auto& told) {
+    run.environment["CUBIND_IN_PROCESS"] = in_process;
+    const Finished finished = Execute(run);
+    EXPECT_EQ(finished.code, code) << finished;
+    EXPECT_THAT(finished.err, told);
+  };
+  const auto cold =
+      AllOf(HasSubstr("1 hit, 1 compile, 0 links, 0 passed"), HasSubstr("compiled twice.cu"));
+  expect("never", 125, cold);
+  expect("never", 0, HasSubstr("2 hits, 0 compiles"));
+  expect("always", 125, cold);
 }
 
 TEST_F(FailOnMiss, FailsIfItCouldNotWatch) {
@@ -67,7 +111,9 @@ TEST_F(FailOnMiss, FailsIfItCouldNotWatch) {
   kill(helpers[0], SIGKILL);
   ASSERT_TRUE(Eventually([&] { return !fs::exists(absl::StrCat("/proc/", helpers[0], "/fd/5")); }));
   folder_.Write("done", "");
-  EXPECT_EQ(waiting.Wait().code, 125);
+  const Finished finished = waiting.Wait();
+  EXPECT_EQ(finished.code, 125);
+  EXPECT_THAT(finished.err, HasSubstr("ended early"));
 }
 
 using Bypass = DropIn;

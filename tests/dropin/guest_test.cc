@@ -162,6 +162,81 @@ TEST_F(Guest, TheSummaryWaitsForAFirstProcessThatMayOpenNothing) {
   EXPECT_THAT(ExpectSame({program}), StartsWith("cubind: caught nothing"));
 }
 
+TEST_F(Guest, EachWayToStartAProgramKeepsTheShimBehindAPreloadOfItsOwn) {
+  const std::string program = Built("starter", R"(
+      #include <fcntl.h>
+      #include <spawn.h>
+      #include <stdio.h>
+      #include <stdlib.h>
+      #include <sys/wait.h>
+      #include <unistd.h>
+      #define IN_CHILD(call) if (vfork() == 0) { call; _exit(1); } wait(NULL)
+      int main(void) {
+        char* path = "/usr/bin/printenv";
+        char* words[] = {"printenv", "LD_PRELOAD", NULL};
+        setenv("LD_PRELOAD", "libm.so.6", 1);
+        IN_CHILD(execv(path, words));
+        IN_CHILD(execvp(words[0], words));
+        IN_CHILD(execve(path, words, environ));
+        IN_CHILD(execvpe(words[0], words, environ));
+        IN_CHILD(execl(path, words[0], words[1], NULL));
+        IN_CHILD(execlp(words[0], words[0], words[1], NULL));
+        IN_CHILD(execle(path, words[0], words[1], NULL, environ));
+        IN_CHILD(fexecve(open(path, O_RDONLY), words, environ));
+        if (posix_spawn(NULL, path, NULL, NULL, words, environ) == 0) wait(NULL);
+        if (posix_spawnp(NULL, words[0], NULL, NULL, words, environ) == 0) wait(NULL);
+        if (system("printenv LD_PRELOAD") || pclose(popen("printenv LD_PRELOAD", "w"))) return 1;
+        // The first version of posix_spawn would give this script to the shell.
+        if (posix_spawn(NULL, "./script", NULL, NULL, words, environ) == 0) return 2;
+        puts(getenv("LD_PRELOAD"));
+      })");
+  std::filesystem::permissions(folder_.Write("script", "true\n"),
+                               std::filesystem::perms::owner_all);
+  const Finished finished = Execute(Run({program}, {}));
+  EXPECT_EQ(finished.code, 0) << finished;
+  Words lines(12, "libm.so.6:" + std::filesystem::canonical(CUBIND_SHIM).string());
+  EXPECT_EQ(finished.out, absl::StrJoin(lines, "\n") + "\nlibm.so.6\n");
+}
+
+TEST_F(Guest, TheShimStaysOutOfAProgramThatLeavesTheRunOrHasItsStandIn) {
+  const auto preload = [&](const Words& settings) {
+    return Execute(Run(Join(Join({"env"}, settings), {"printenv", "LD_PRELOAD"}), {})).out;
+  };
+  EXPECT_THAT(preload({"-u", "LD_PRELOAD"}), HasSubstr("libcubind-dropin.so"));
+  EXPECT_EQ(preload({"-u", "CUBIND_RUN_SOCKET", "LD_PRELOAD=libm.so.6"}), "libm.so.6\n");
+  const std::string stand_in = BuiltLibrary("libcubind-getenv.so", "int nothing;");
+  EXPECT_EQ(preload({"LD_PRELOAD=" + stand_in}), stand_in + "\n");
+}
+
+TEST_F(Guest, AHelperThatCanStartNoThreadLivesOnAndTheProgramCompilesByItself) {
+  const std::string threadless = Built("threadless", R"(
+      #include <errno.h>
+      #include <linux/filter.h>
+      #include <linux/seccomp.h>
+      #include <sched.h>
+      #include <sys/prctl.h>
+      #include <sys/syscall.h>
+      #include <unistd.h>
+      int main(int count, char** words) {
+        struct sock_filter rules[] = {
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 435 /* clone3 */, 0, 1),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 16),
+            BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_THREAD, 0, 1),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EAGAIN),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+        struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+        if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, 2, &filter)) return 9;
+        return execv(words[1], words + 1);
+      })");
+  Command served = Run(Scenario("one"));
+  served.words = Join({threadless}, served.words);
+  EXPECT_THAT(ExpectSame(Scenario("one"), served),
+              HasSubstr("1 passed through (cannot start a thread: 1)"));
+}
+
 TEST_F(Guest, NoSignalIsLeftPending) {
   const Words blocking = {"env", "--block-signal=CHLD"};
   const Words program = {"grep", "Pnd", "/proc/self/status"};

@@ -49,6 +49,19 @@ class PythonTest(Runs):
             served = self.call(CUBIND, "run", "--", *command)
             self.assertEqual((served.stdout, served.stderr), (self.call(*command).stdout, ""))
 
+    def test_a_python_that_runs_no_sitecustomize_sees_its_own_path(self):
+        report = "import os, sys; print(sys.path, os.environ.get('PYTHONPATH'))"
+        for options in ("-I", "-BE", "-S", "-W ignore -Xutf8 -sI"):
+            command = (sys.executable, *options.split(), "-c", report)
+            self.assertEqual(
+                self.call(CUBIND, "run", "--", *command).stdout, self.call(*command).stdout
+            )
+
+    def test_an_option_of_the_program_is_not_taken_for_one_of_python(self):
+        report = "import sys; print('_cubind_imports' in sys.modules)"
+        command = (sys.executable, "-Wignore::ImportWarning", "-c", report, "-I")
+        self.assertEqual(self.call(CUBIND, "run", "--", *command).stdout, "True\n")
+
     def test_a_triton_that_is_built_otherwise_runs_as_it_did(self):
         (self.folder / "triton/runtime").mkdir(parents=True)
         (self.folder / "triton/runtime/cache.py").write_text("print('imported')")

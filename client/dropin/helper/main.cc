@@ -7,14 +7,17 @@
 
 #include <csignal>
 #include <cstdio>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
-#include <thread>
+#include <system_error>
 #include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "base/os/thread.h"
 #include "base/status.h"
 #include "client/dropin/helper/process_watch.h"
 #include "client/dropin/helper/same_code.h"
@@ -24,6 +27,7 @@
 #include "client/dropin/helper/watched_service.h"
 #include "client/dropin/launch.h"
 #include "client/dropin/summary_gate.h"
+#include "client/dropin/tally.h"
 #include "client/notices.h"
 #include "client/transport.h"
 
@@ -56,13 +60,14 @@ void PassOnNotices(int socket) {
 
 class Helper {
  public:
-  Helper(pid_t program, std::string socket_name, UniqueFd summary_output, UniqueFd misses,
-         bool verify)
+  Helper(pid_t program, std::string socket_name, std::string outer_run, UniqueFd summary_output,
+         UniqueFd misses, bool verify)
       : program_(program),
         socket_name_(std::move(socket_name)),
+        outer_run_(std::move(outer_run)),
         gate_(SummaryGate::Map(socket_name_)),
         service_(Settings::FromEnvironment()),
-        summary_(std::move(summary_output), std::move(misses)),
+        summary_(std::move(summary_output), std::move(misses), outer_run_),
         verify_(verify) {}
 
   // Returns when every process of the program has ended.
@@ -72,13 +77,16 @@ class Helper {
   void WakeServiceWithDriver();
   void AttendGate();
   void FinishSummary();
+  void StartConversation(UniqueFd accepted);
   void Converse(int socket);
   Reply Answer(Request request, int socket);
   absl::StatusOr<Reply> Serve(Request request, const std::string& name, int socket);
 
   const pid_t program_;
   const std::string socket_name_;
+  const std::string outer_run_;
   const SummaryGate gate_;
+  std::once_flag finished_;
   WatchedService service_;
   Summary summary_;
   const bool verify_;
@@ -86,8 +94,9 @@ class Helper {
 };
 
 void Helper::Listen(int listener) {
-  std::thread(&Helper::WakeServiceWithDriver, this).detach();
-  if (gate_.is_closed()) std::thread(&Helper::AttendGate, this).detach();
+  // Both only save time.
+  StartDetachedThread([this] { WakeServiceWithDriver(); }).IgnoreError();
+  if (gate_.is_closed()) StartDetachedThread([this] { AttendGate(); }).IgnoreError();
   ProcessWatch first;
   ProcessWatch all;
   first.Add(program_);
@@ -100,11 +109,11 @@ void Helper::Listen(int listener) {
       if (const std::optional<pid_t> peer = PeerOfSameUser(socket.get())) {
         all.Add(*peer);
         alone_since.reset();
-        std::thread([this, socket = std::move(socket)] { Converse(socket.get()); }).detach();
+        StartConversation(std::move(socket));
       }
     }
-    // For a program that is killed, and so does not come to the gate.
-    if (!first.AnyRuns()) FinishSummary();
+    // A program that is killed does not come to the gate.
+    if (gate_.has_waiter() || !first.AnyRuns()) FinishSummary();
     if (all.AnyRuns() || (alone_since && absl::Now() - *alone_since < kGrace)) continue;
     const std::vector<pid_t> others = FindProcessesOfRun(socket_name_);
     if (others.empty() && alone_since) break;
@@ -131,9 +140,25 @@ void Helper::AttendGate() {
 }
 
 void Helper::FinishSummary() {
-  summary_.Finish();
-  if (gate_.is_closed()) SummaryGate::Remove(socket_name_);
-  gate_.Open();
+  std::call_once(finished_, [this] {
+    summary_.Finish();
+    TellRun(outer_run_, {Tally::Kind::kEnd, absl::StrCat(program_)});
+    if (gate_.is_closed()) SummaryGate::Remove(socket_name_);
+    gate_.Open();
+  });
+}
+
+// A caller that is hung up on uses its own tool. It is counted first, since it may then end.
+void Helper::StartConversation(UniqueFd accepted) {
+  const auto socket = std::make_shared<UniqueFd>(std::move(accepted));
+  const absl::Status started = StartDetachedThread([this, socket] {
+    try {
+      Converse(socket->get());
+    } catch (const std::system_error& error) {
+      summary_.CountPassed(error.what(), "a call");
+    }
+  });
+  if (!started.ok()) summary_.CountPassed(started.message(), "a call");
 }
 
 void Helper::Converse(int socket) {
@@ -145,6 +170,10 @@ void Helper::Converse(int socket) {
       return;
     }
     return ServeToolCall(*std::move(call), socket, service_, summary_, verify_);
+  }
+  if (const std::optional<Tally> tally = frame ? DecodeTally(*frame) : std::nullopt) {
+    if (tally->kind == Tally::Kind::kEnd && tally->name == absl::StrCat(program_)) FinishSummary();
+    return summary_.Count(*tally);
   }
   if (frame && TritonExchange::Recognizes(*frame)) return triton_.Converse(socket, *frame);
   std::optional<Request> request = frame ? DecodeRequest(*frame) : std::nullopt;
@@ -204,7 +233,7 @@ absl::StatusOr<Reply> Helper::Serve(Request request, const std::string& name, in
 
 int Main(int argc, char** argv) {
   pid_t program = 0;
-  if (argc != 4 || !absl::SimpleAtoi(argv[1], &program) ||
+  if (argc != 5 || !absl::SimpleAtoi(argv[1], &program) ||
       fcntl(kListenerFd, F_SETFD, FD_CLOEXEC) != 0) {
     std::fputs("this program is a part of `cubind run`, which starts it\n", stderr);
     return 2;
@@ -215,7 +244,7 @@ int Main(int argc, char** argv) {
   const bool has_misses = fcntl(kMissesFd, F_SETFD, FD_CLOEXEC) == 0;
   NameClientAfter(program);
   const PendingNotices notices;
-  Helper helper(program, argv[2], UniqueFd(has_output ? kSummaryFd : -1),
+  Helper helper(program, argv[2], argv[4], UniqueFd(has_output ? kSummaryFd : -1),
                 UniqueFd(has_misses ? kMissesFd : -1),
                 absl::string_view(argv[3]) == kVerifyArgument);
   helper.Listen(kListenerFd);

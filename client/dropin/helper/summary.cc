@@ -1,11 +1,13 @@
 #include "client/dropin/helper/summary.h"
 
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "client/dropin/launch.h"
 #include "client/notices.h"
 
 namespace cubind::dropin {
@@ -18,27 +20,55 @@ std::string Counted(int count, absl::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
+uint64_t Microseconds(double seconds) {
+  return seconds > 0 ? absl::ToInt64Microseconds(absl::Seconds(seconds)) : 0;
+}
+
 }  // namespace
 
+void Summary::Count(const Tally& tally) {
+  const double seconds = static_cast<double>(tally.microseconds_saved) / 1e6;
+  switch (tally.kind) {
+    case Tally::Kind::kHit:
+      return CountHit(seconds);
+    case Tally::Kind::kJoin:
+      return CountJoin(seconds, tally.name);
+    case Tally::Kind::kCompile:
+    case Tally::Kind::kLink:
+      return CountBuild(tally.kind == Tally::Kind::kLink, tally.name);
+    case Tally::Kind::kPassed:
+    case Tally::Kind::kPassedWithoutMiss:
+      return CountPassed(tally.reason, tally.name, tally.kind == Tally::Kind::kPassed);
+    case Tally::Kind::kEnd:
+      return;
+  }
+}
+
 void Summary::CountHit(double seconds_saved) {
+  PassOn({.kind = Tally::Kind::kHit, .microseconds_saved = Microseconds(seconds_saved)});
   const absl::MutexLock lock(&mutex_);
   ++hits_;
   seconds_saved_ += seconds_saved;
 }
 
 void Summary::CountJoin(double seconds_saved, absl::string_view name) {
-  CountHit(seconds_saved);
+  PassOn({Tally::Kind::kJoin, std::string(name), "", Microseconds(seconds_saved)});
   const absl::MutexLock lock(&mutex_);
+  ++hits_;
+  seconds_saved_ += seconds_saved;
   NoteMiss("waited for", name);
 }
 
 void Summary::CountBuild(bool is_link, absl::string_view name) {
+  PassOn({is_link ? Tally::Kind::kLink : Tally::Kind::kCompile, std::string(name)});
   const absl::MutexLock lock(&mutex_);
   NoteMiss(is_link ? "linked" : "compiled", name);
   ++(is_link ? links_ : compiles_);
 }
 
 void Summary::CountPassed(absl::string_view message, absl::string_view name, bool is_miss) {
+  PassOn({is_miss ? Tally::Kind::kPassed : Tally::Kind::kPassedWithoutMiss, std::string(name),
+          std::string(message)});
   const std::string reason(message.substr(0, message.find_first_of(";\n")));
   const absl::MutexLock lock(&mutex_);
   if (is_miss) NoteMiss("passed through", name, message.substr(0, message.find('\n')));
@@ -73,7 +103,14 @@ void Summary::Finish() {
 
 void Summary::EndMisses() {
   const absl::MutexLock lock(&mutex_);
-  if (misses_.valid()) WriteAll(misses_.get(), "\n");
+  if (misses_.valid()) WriteAll(misses_.get(), absl::StrCat(kSawAllLine, "\n"));
+}
+
+void Summary::PassOn(const Tally& tally) {
+  TellRun(outer_run_, tally);
+  const absl::MutexLock lock(&mutex_);
+  if (std::exchange(has_seen_call_, true) || !misses_.valid()) return;
+  WriteAll(misses_.get(), absl::StrCat(kSawCallLine, "\n"));
 }
 
 void Summary::NoteMiss(absl::string_view fate, absl::string_view name, absl::string_view why) {

@@ -6,6 +6,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/synchronization/mutex.h"
 #include "base/os/file.h"
+#include "client/dropin/tally.h"
 
 namespace cubind::dropin {
 
@@ -13,10 +14,12 @@ namespace cubind::dropin {
 class Summary {
  public:
   // Says nothing if `output` is not valid.
-  // `misses` is as RunOptions::misses_fd.
-  explicit Summary(UniqueFd output, UniqueFd misses = {})
-      : output_(std::move(output)), misses_(std::move(misses)) {}
+  // `misses` is as RunOptions::misses_fd. Each call is also counted by the run at `outer_run`.
+  Summary(UniqueFd output, UniqueFd misses, std::string outer_run)
+      : output_(std::move(output)), misses_(std::move(misses)), outer_run_(std::move(outer_run)) {}
 
+  // A call that another process dealt with.
+  void Count(const Tally& tally);
   void CountHit(double seconds_saved);
   // A hit for the summary, but no sign of a warm cache.
   void CountJoin(double seconds_saved, absl::string_view name);
@@ -34,6 +37,7 @@ class Summary {
   void EndMisses();
 
  private:
+  void PassOn(const Tally& tally) ABSL_LOCKS_EXCLUDED(mutex_);
   std::string Line() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Print(absl::string_view line) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteMiss(absl::string_view fate, absl::string_view name, absl::string_view why = "")
@@ -42,6 +46,8 @@ class Summary {
   absl::Mutex mutex_;
   UniqueFd output_ ABSL_GUARDED_BY(mutex_);
   const UniqueFd misses_;
+  const std::string outer_run_;
+  bool has_seen_call_ ABSL_GUARDED_BY(mutex_) = false;
   int hits_ ABSL_GUARDED_BY(mutex_) = 0;
   int compiles_ ABSL_GUARDED_BY(mutex_) = 0;
   int links_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -1,12 +1,12 @@
 #include "client/dropin/helper/watched_service.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "absl/strings/match.h"
 #include "base/cuda/library_identity.h"
 #include "base/net/metadata_names.h"
 #include "base/os/cache_folder.h"
+#include "base/os/thread.h"
 #include "base/status.h"
 #include "client/notices.h"
 
@@ -83,14 +83,18 @@ void WatchedService::StartClaim(DepositSpec spec, const std::shared_ptr<Claiming
     ++running_jobs_;
     return *claiming->made;
   };
-  ++running_jobs_;
-  std::thread([this, spec = std::move(spec), claiming] {
+  const absl::Status started = StartDetachedThread([this, spec = std::move(spec), claiming] {
     absl::StatusOr<Found> found = connection_.FindOrMake(spec);
     const absl::MutexLock lock(&mutex_);
     --running_jobs_;
     NoteAnswer(found.status());
     claiming->found = std::move(found);
-  }).detach();
+  });
+  if (started.ok()) {
+    ++running_jobs_;
+  } else {
+    claiming->found = started;
+  }
 }
 
 absl::Status WatchedService::EndLease(Claiming& claiming, absl::StatusOr<Made> made) {
@@ -106,12 +110,12 @@ absl::Status WatchedService::EndLease(Claiming& claiming, absl::StatusOr<Made> m
 
 void WatchedService::Reject(std::vector<std::string> receipts) {
   const auto answer = std::make_shared<std::optional<absl::Status>>();
-  std::thread([this, receipts = std::move(receipts), answer] {
-    const absl::Status status = connection_.Reject(receipts);
+  absl::Status status = StartDetachedThread([this, receipts = std::move(receipts), answer] {
+    const absl::Status heard = connection_.Reject(receipts);
     const absl::MutexLock lock(&mutex_);
-    *answer = status;
-  }).detach();
-  absl::Status status = Await([&] { return answer->has_value(); }, [] {});
+    *answer = heard;
+  });
+  if (status.ok()) status = Await([&] { return answer->has_value(); }, [] {});
   if (status.ok()) status = answer->value_or(status);
   if (status.ok()) return;
   Tell(absl::StrCat("code that --verify found wrong may be served again: ", status.message()));
@@ -149,22 +153,26 @@ void WatchedService::NoteAnswer(const absl::Status& status) {
 std::shared_ptr<WatchedService::Outcome> WatchedService::Start(
     const std::shared_ptr<const ProgramJob>& job) {
   auto outcome = std::make_shared<Outcome>();
-  ++running_jobs_;
-  std::thread([this, job, outcome] {
+  const absl::Status started = StartDetachedThread([this, job, outcome] {
     absl::StatusOr<v1::Result> result = BuildWithLibrary(*job);
     const absl::MutexLock lock(&mutex_);
     --running_jobs_;
     NoteAnswer(result.status());
     *outcome = std::move(result);
-  }).detach();
+  });
+  if (started.ok()) {
+    ++running_jobs_;
+  } else {
+    *outcome = started;
+  }
   return outcome;
 }
 
 void WatchedService::CheckPulse(absl::Time waiting_since) {
   if (absl::Now() - std::max(waiting_since, last_sign_of_life_) >= kLongestSilence) {
     outage_ = absl::UnavailableError("the server does not answer");
-  } else if (!std::exchange(is_checking_pulse_, true)) {
-    std::thread([this] {
+  } else if (!is_checking_pulse_) {
+    const absl::Status started = StartDetachedThread([this] {
       Connection& in_use = connection_.uses_own_daemon() ? own_daemon_ : connection_;
       // A daemon whose database hangs still gives its counters.
       const bool is_lost = connection_.uses_own_daemon() &&
@@ -173,7 +181,8 @@ void WatchedService::CheckPulse(absl::Time waiting_since) {
       const absl::MutexLock lock(&mutex_);
       is_checking_pulse_ = false;
       if (answered) last_sign_of_life_ = absl::Now();
-    }).detach();
+    });
+    is_checking_pulse_ = started.ok();
   }
 }
 

@@ -9,6 +9,9 @@
 namespace cubind::dropin {
 namespace {
 
+// Marks what is kept for old programs, such as the first posix_spawn.
+constexpr ElfW(Half) kSupersededVersion = 0x8000;
+
 template <typename T>
 const T* Table(const link_map& object, ElfW(Sxword) tag) {
   for (const ElfW(Dyn)* entry = object.l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
@@ -24,7 +27,9 @@ const T* Table(const link_map& object, ElfW(Sxword) tag) {
 void* FindFunctionIn(const link_map& object, const char* name) {
   const auto* symbols = Table<ElfW(Sym)>(object, DT_SYMTAB);
   const auto* names = Table<char>(object, DT_STRTAB);
+  const auto* versions = Table<ElfW(Half)>(object, DT_VERSYM);
   const auto at = [&](uint32_t index) -> void* {
+    if (versions != nullptr && (versions[index] & kSupersededVersion) != 0) return nullptr;
     const ElfW(Sym)& symbol = symbols[index];
     const bool is_it = symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
                        IsSameText(names + symbol.st_name, name);
@@ -85,6 +90,13 @@ void* FindAfterShim(const char* name) {
     is_after |= object->l_ld == _DYNAMIC;
   }
   return nullptr;
+}
+
+const char* PathOfShim() {
+  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    if (object->l_ld == _DYNAMIC) return object->l_name;
+  }
+  return "";
 }
 
 Dlsym PlainDlsym() {

@@ -11,6 +11,9 @@ using Dlvsym = void* (*)(void* handle, const char* name, const char* version);
 // The function that the shim's own export `name` hides: the C library's, or another wrapper's.
 void* FindAfterShim(const char* name);
 
+// As the loader found it.
+const char* PathOfShim();
+
 // The C library's own functions, whoever wraps them.
 Dlsym PlainDlsym();
 void* PlainDlvsym(void* handle, const char* name, const char* version);

@@ -44,6 +44,7 @@ class LocalCache {
     LocalResult result = make();
     if (result.built.succeeded && result.is_repeatable) {
       slot->result = result;
+      slot->result->built.origin = Origin::kCache;
       size_ += result.built.data.size() + result.sightings.size() * kSizeOfSighting;
     }
     return result;
@@ -173,7 +174,6 @@ std::vector<Built> LocalBuilder::Build(const Order& order, const Work& work) {
     }
     const LocalJob job{ToolkitFor(order, work), target, order.format, order.working_directory};
     results.push_back(std::visit([&](const auto& kind) { return Make(kind, job); }, work).built);
-    results.back().origin = Origin::kInProcess;
   }
   return results;
 }

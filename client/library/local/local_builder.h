@@ -16,6 +16,7 @@ class LocalBuilder {
   LocalBuilder(std::string pin, std::vector<std::string> library_folders)
       : pin_(std::move(pin)), library_folders_(std::move(library_folders)) {}
 
+  // A result's origin is kCompiled, or kCache if it was in memory.
   std::vector<Built> Build(const Order& order, const Work& work);
 
  private:
