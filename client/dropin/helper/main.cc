@@ -155,7 +155,8 @@ void Helper::StartConversation(UniqueFd accepted) {
     try {
       Converse(socket->get());
     } catch (const std::system_error& error) {
-      summary_.CountPassed(error.what(), "a call");
+      const bool lacks_thread = error.code() == std::errc::resource_unavailable_try_again;
+      summary_.CountPassed(lacks_thread ? "cannot start a thread" : error.what(), "a call");
     }
   });
   if (!started.ok()) summary_.CountPassed(started.message(), "a call");

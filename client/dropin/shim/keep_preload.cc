@@ -27,8 +27,8 @@ using Words = char* const*;
 // The shim's name starts so, as does that of the library that takes its place in a watched nvcc.
 constexpr std::string_view kOwnLibraries = "libcubind-";
 
-bool Sets(const char* variable, std::string_view name) {
-  return StartsWith(variable, name.data()) && variable[name.size()] == '=';
+bool Sets(std::string_view variable, std::string_view name) {
+  return variable.starts_with(name) && variable.substr(name.size()).starts_with('=');
 }
 
 // The loader takes the last of several. Empty if there is none.
