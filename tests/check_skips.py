@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 # What a test says as it skips, and why CI lets that pass.
 ALLOWED = {
     "this machine has no GPU": "CI has none",
+    "CUBIND_TEST_TOOLKIT names no other toolkit": "scripts/cuda-versions runs that test",
     "this NVRTC has no": "the oldest CUDA lacks precompiled headers and the newest targets",
     "this NVRTC does not know sm_100": "likewise",
     "the toolkit is not CUDA 13.0.88": "the stored results are that release's",

@@ -11,7 +11,7 @@
 #include "absl/strings/strip.h"
 #include "base/os/file.h"
 #include "client/dropin/launch.h"
-#include "client/programs/variable_watch.h"
+#include "client/programs/step_preload.h"
 
 namespace cubind::programs {
 namespace {
@@ -81,7 +81,7 @@ std::vector<std::string> EnvironmentOfRun(const ToolCall& call) {
   std::vector<std::string> environment = call.environment;
   for (std::string& variable : environment) {
     if (!absl::StartsWith(variable, "LD_PRELOAD=")) continue;
-    absl::StrReplaceAll({{dropin::kShimFile, kVariableWatchFile}}, &variable);
+    absl::StrReplaceAll({{dropin::kShimFile, kStepPreloadFile}}, &variable);
   }
   return environment;
 }

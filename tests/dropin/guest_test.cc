@@ -204,7 +204,7 @@ TEST_F(Guest, TheShimStaysOutOfAProgramThatLeavesTheRunOrHasItsStandIn) {
   };
   EXPECT_THAT(preload({"-u", "LD_PRELOAD"}), HasSubstr("libcubind-dropin.so"));
   EXPECT_EQ(preload({"-u", "CUBIND_RUN_SOCKET", "LD_PRELOAD=libm.so.6"}), "libm.so.6\n");
-  const std::string stand_in = BuiltLibrary("libcubind-getenv.so", "int nothing;");
+  const std::string stand_in = BuiltLibrary("libcubind-step.so", "int nothing;");
   EXPECT_EQ(preload({"LD_PRELOAD=" + stand_in}), stand_in + "\n");
 }
 

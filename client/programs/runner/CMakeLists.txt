@@ -20,14 +20,14 @@ set_target_properties(cubind-run-tool PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CUBIND_LIBEXEC_DIRECTORY})
 
 # Preloaded into each step of a watched job.
-add_library(cubind_variable_watch MODULE variable_watch.cc)
-target_compile_options(cubind_variable_watch PRIVATE -fno-exceptions)
-set_target_properties(cubind_variable_watch PROPERTIES
-  OUTPUT_NAME cubind-getenv
+add_library(cubind_step_preload MODULE short_realpath.cc variable_watch.cc)
+target_compile_options(cubind_step_preload PRIVATE -fno-exceptions)
+set_target_properties(cubind_step_preload PROPERTIES
+  OUTPUT_NAME cubind-step
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cubind)
-add_dependencies(cubind-run-tool cubind_variable_watch)
+add_dependencies(cubind-run-tool cubind_step_preload)
 
-foreach(target cubind-run-tool cubind_variable_watch)
+foreach(target cubind-run-tool cubind_step_preload)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE -fno-sanitize=all)
   target_link_options(${target} PRIVATE -fno-sanitize=all LINKER:--as-needed)

@@ -14,9 +14,11 @@
 #include <climits>
 #include <cstddef>
 #include <cstring>
+#include <filesystem>
 #include <string_view>
 
-#include "client/programs/variable_watch.h"
+#include "base/plain/strings.h"
+#include "client/programs/step_preload.h"
 
 namespace cubind::programs {
 namespace {
@@ -38,6 +40,7 @@ enum class Effect : uint8_t {
 };
 
 constexpr int kNone = -1;
+constexpr int kMaxLinks = 40;
 
 // Older headers lack these names.
 constexpr int kIoUringSetup = 425;
@@ -202,7 +205,7 @@ void Trace::AddPath(pid_t thread, const seccomp_data& call, const WatchedCall& w
     case Effect::kCreate:
       return Open(thread, path, O_WRONLY | O_CREAT | O_TRUNC, call.args[1] & ALLPERMS);
     case Effect::kReadLink:
-      if (!written_.IsOwn(path)) StepTo(thread, path);
+      if (!path.starts_with("/proc/") && !written_.IsOwn(path)) StepTo(thread, path);
       return;
     case Effect::kRun:
       return Run(thread, path, call.args[1]);
@@ -242,6 +245,7 @@ std::optional<std::string> Trace::PathIn(pid_t thread, const seccomp_data& call,
 }
 
 void Trace::Open(pid_t thread, const std::string& path, uint64_t flags, uint64_t mode) {
+  if (static_cast<int>(flags) == kResolveFlags) return Retrace(thread, path);
   if ((flags & O_PATH) != 0) return Note(FileAccess::Kind::kLook, path);
   if ((flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)) != 0) {
     // A file that is opened with O_TMPFILE has no name.
@@ -294,6 +298,32 @@ void Trace::Connect(pid_t thread, uint64_t address) {
   if (!path || !path->ends_with("/nscd/socket")) Object("the tool talks to another process");
 }
 
+// Takes the steps that the C library's realpath would.
+void Trace::Retrace(pid_t thread, const std::string& path) {
+  std::string rest = path.front() == '/' ? path : working_directory_ + "/" + path;
+  for (int links = 0; links < kMaxLinks; ++links) {
+    std::string reached;
+    const std::vector<std::string_view> steps = Pieces(rest, "/");
+    auto step = steps.begin();
+    for (; step != steps.end(); ++step) {
+      if (*step == ".") continue;
+      if (*step == "..") {
+        reached.resize(std::min(reached.rfind('/'), reached.size()));
+        continue;
+      }
+      reached.append("/").append(*step);
+      if (written_.IsOwn(reached) || !StepTo(thread, reached)) return;
+      if (TypeOf(reached) == S_IFLNK) break;
+    }
+    if (step == steps.end()) return;
+    const std::filesystem::path link = reached;
+    std::error_code error;
+    std::string next = link.parent_path() / std::filesystem::read_symlink(link, error);
+    for (++step; step != steps.end(); ++step) next.append("/").append(*step);
+    rest = std::move(next);
+  }
+}
+
 // realpath asks about each folder on its way. It leaves one out only by a link or by "..".
 bool Trace::StepTo(pid_t thread, const std::string& path) {
   std::string& walk = walks_[thread];
@@ -344,7 +374,7 @@ void Trace::ForgetSteps() {
 ToolReport Trace::Finish() {
   // A program looks whether a name is free before it takes it.
   std::erase_if(report_.accesses, [&](const FileAccess& access) {
-    return written_.IsOwn(access.path) || access.path.ends_with(kVariableWatchFile);
+    return written_.IsOwn(access.path) || access.path.ends_with(kStepPreloadFile);
   });
   Object(written_.Finish(report_));
   return std::move(report_);

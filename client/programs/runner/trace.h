@@ -46,6 +46,7 @@ class Trace {
   void Run(pid_t thread, const std::string& path, uint64_t arguments);
   void HearVariableWatch(pid_t thread, std::string_view message);
   void Connect(pid_t thread, uint64_t address);
+  void Retrace(pid_t thread, const std::string& path);
   // Returns whether the path is a folder or a link.
   bool StepTo(pid_t thread, const std::string& path);
   mode_t TypeOf(const std::string& path);

@@ -1,6 +1,6 @@
 // Allocators call getenv while they start, so nothing here may allocate or take a lock.
 
-#include "client/programs/variable_watch.h"
+#include "client/programs/step_preload.h"
 
 #include <fcntl.h>
 #include <link.h>
