@@ -25,7 +25,7 @@ void Normalise(records::Manifest& manifest) {
   }
 }
 
-// `warm` needs the first client's real names only if the result depends on its paths.
+// Without sources there is no `warm`, which needs the first client's real names.
 void ForgetUnusedNames(records::Recipe& recipe) {
   const auto is_term = [](const records::File& file) {
     return PathCondition::FromPath(file.path()) || absl::EndsWith(file.path(), "/.");
@@ -92,7 +92,7 @@ absl::StatusOr<Digest> Exporter::Add(StoredEntry stored, Tier& tier, bool is_par
       CUBIND_RETURN_IF_ERROR(AddBlob(*blob));
   }
 
-  ForgetUnusedNames(recipe);
+  if (!with_sources_) ForgetUnusedNames(recipe);
   Normalise(*recipe.mutable_client_files());
   Normalise(*recipe.mutable_toolkit_files());
   const Digest recipe_digest = blobs.emplace_back(recipe.SerializeAsString()).digest();

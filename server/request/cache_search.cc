@@ -27,6 +27,35 @@ CacheSearch::CacheSearch(Tiers& tiers, Caller& caller, const v1::BuildRequest& r
 
 absl::StatusOr<std::optional<Answer>> CacheSearch::Find(
     const Job& job, const std::function<void()>& before_remote) {
+  CUBIND_ASSIGN_OR_RETURN(std::optional<Answer> answer, FindInAll(job, before_remote));
+  if (answer || !job.earlier_key) return answer;
+  return FindEarlier(job);
+}
+
+// Such a result is LTO-IR, which only its source can clear. A tier may lack that, and then a
+// look-up cannot tell.
+absl::StatusOr<std::optional<Answer>> CacheSearch::FindEarlier(const Job& job) {
+  Job earlier = job;
+  earlier.key = job.earlier_key.value_or(job.key);
+  earlier.task.set_key_version(kKeyVersion);
+  CUBIND_ASSIGN_OR_RETURN(std::optional<Answer> answer, FindInAll(earlier, [] {}));
+  const Verdict* built = answer ? answer->outcome->built() : nullptr;
+  if (built == nullptr) return std::nullopt;
+  const Digest text = Digest::FromBytes(job.task.compile().text()).value_or(Digest());
+  if (!tiers_.local().HasBlob(text)) {
+    if (caller_.terms().is_lookup) return std::nullopt;
+    CUBIND_RETURN_IF_ERROR(caller_.blobs().UploadMissing());
+  }
+  CUBIND_ASSIGN_OR_RETURN(const Blob source, caller_.blobs().Fetch(text, "the source"));
+  const auto read = [&](absl::string_view digest) {
+    return digest == text.view() ? std::optional(source) : std::nullopt;
+  };
+  if (MayHoldFalseNames(earlier.task, earlier.key, built->entry, read)) return std::nullopt;
+  return answer;
+}
+
+absl::StatusOr<std::optional<Answer>> CacheSearch::FindInAll(
+    const Job& job, const std::function<void()>& before_remote) {
   CUBIND_ASSIGN_OR_RETURN(std::optional<Answer> own, FindIn(tiers_.local(), job));
   if (own) return own;
   for (const std::shared_ptr<Tier>& tier : caller_.layers().lower()) {

@@ -26,6 +26,9 @@ class CacheSearch {
   std::vector<v1::Unconfirmed>& unconfirmed() { return unconfirmed_; }
 
  private:
+  absl::StatusOr<std::optional<Answer>> FindInAll(const Job& job,
+                                                  const std::function<void()>& before_remote);
+  absl::StatusOr<std::optional<Answer>> FindEarlier(const Job& job);
   absl::StatusOr<std::optional<Answer>> FindIn(Tier& tier, const Job& job);
   // These give the digest of what is now at the paths of a list. They give nothing if the list is
   // gone, or if a look-up cannot tell yet.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/blob.h"
@@ -25,6 +26,8 @@ struct Job {
   v1::Format format = v1::FORMAT_UNSPECIFIED;
   // Which outputs a hit has to read from the cache.
   enum class Need { kNone, kOne, kAll } need = Need::kOne;
+  // The key under which an earlier cubind stored the same task, if that is another.
+  std::optional<Digest> earlier_key;
   // Whether an error in its code is stored, and served from the cache.
   bool keeps_errors = false;
   // What a compile's anonymous namespaces are named after, or 0 if its options have a seed.

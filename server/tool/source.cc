@@ -72,6 +72,7 @@ absl::StatusOr<Job> CompileJob(const records::Compile& compile, const v1::Source
                                 toolchain->info.nvrtc_release(), target, words)};
   *job.task.mutable_compile() = compile;
   if ((has_lto || format == v1::FORMAT_LTOIR) && HasVirtualFolders(job.task)) {
+    job.earlier_key = job.tool->KeyOf(job.task, salt);
     job.task.set_key_version(kOpaqueKeyVersion);
   }
   job.key = job.tool->KeyOf(job.task, salt);

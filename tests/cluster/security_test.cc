@@ -18,10 +18,12 @@ using ::testing::Pair;
 
 using Codes = std::map<std::string, grpc::StatusCode>;
 
+// A depositor may call Reject too.
 const std::set<std::string> kForAdministrators = {
-    "/cubind.v1.Cubind/Explain", "/cubind.v1.Cubind/Warm",   "/cubind.v1.Cubind/Clear",
-    "/cubind.v1.Cubind/Stop",    "/cubind.v1.Cubind/List",   "/cubind.v1.Cubind/Show",
-    "/cubind.v1.Cubind/Remove",  "/cubind.v1.Cubind/Export", "/cubind.v1.Cubind/Import"};
+    "/cubind.v1.Cubind/Reject", "/cubind.v1.Cubind/Explain", "/cubind.v1.Cubind/Warm",
+    "/cubind.v1.Cubind/Clear",  "/cubind.v1.Cubind/Stop",    "/cubind.v1.Cubind/List",
+    "/cubind.v1.Cubind/Show",   "/cubind.v1.Cubind/Remove",  "/cubind.v1.Cubind/Export",
+    "/cubind.v1.Cubind/Import"};
 
 // Sends one empty message.
 grpc::StatusCode Call(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,

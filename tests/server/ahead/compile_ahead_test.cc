@@ -198,8 +198,8 @@ TEST_F(EndlessGuesses, EndWithTheirProgram) {
   const auto& source = std::get<SourceSpec>(first.work);
   // It misses, and then stays because nobody reads its output.
   ASSERT_EQ(Execute({{"mkfifo", root_ / "out"}}).code, 0);
-  Words words = {"compile", root_.Write("k0.cu", std::string(source.text.data())), "--arch=sm_90",
-                 "-o", root_ / "out"};
+  Words words = {"compile", root_.Write("src/k0.cu", std::string(source.text.data())),
+                 "--arch=sm_90", "-o", root_ / "out"};
   words.insert(words.end(), source.options.begin(), source.options.end());
   auto program = std::make_unique<Process>(daemon_->Client(words));
   ASSERT_TRUE(EveryWorkerGuesses());
