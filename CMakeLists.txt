@@ -6,6 +6,7 @@ option(CUBIND_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CUBIND_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(CUBIND_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(CUBIND_INSTALL "Make the install rules" ON)
+option(CUBIND_UNITY "Compile the files of a target together, which is several times faster" ON)
 option(CUBIND_WERROR "Treat warnings as errors" OFF)
 set(CUBIND_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

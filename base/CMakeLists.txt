@@ -2,8 +2,7 @@ add_subdirectory(plain)
 add_subdirectory(link)
 
 add_library(cubind_values STATIC digest.cc limits.cc status.cc text.cc units.cc version.cc)
-set_source_files_properties(version.cc PROPERTIES
-  COMPILE_DEFINITIONS CUBIND_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(cubind_values PRIVATE CUBIND_VERSION="${PROJECT_VERSION}")
 target_include_directories(cubind_values PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(cubind_values PUBLIC
   absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::span absl::statusor absl::str_format

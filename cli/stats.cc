@@ -10,7 +10,7 @@
 namespace cubind::cli {
 namespace {
 
-std::string Show(double value, StatRow::Unit unit) {
+std::string Formatted(double value, StatRow::Unit unit) {
   if (unit == StatRow::Unit::kBytes) return FormatByteSize(static_cast<uint64_t>(value));
   return absl::StrFormat("%.*f", unit == StatRow::Unit::kSeconds ? 1 : 0, value);
 }
@@ -20,7 +20,7 @@ void Print(const v1::Stats& stats) {
   for (const StatRow& row : kStatRows) {
     std::cout << (line == row.line ? ", "
                                    : absl::StrFormat("%s%-10s", line.empty() ? "" : "\n", row.line))
-              << Show(ValueOf(row, stats), row.unit) << " " << row.words;
+              << Formatted(ValueOf(row, stats), row.unit) << " " << row.words;
     line = row.line;
   }
   std::cout << "\nAll but the cache's size is counted since the daemon started.\n";

@@ -20,6 +20,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+# Most of a file's cost is in the headers of Abseil, protobuf, gRPC and GoogleTest. So a target is
+# compiled as one unit, and its files must not have private names in common.
+set(CMAKE_UNITY_BUILD ${CUBIND_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 # The build folder is laid out as an installation is, so the programs find each other alike.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -11,7 +11,6 @@ add_library(cubind_plain STATIC
   option_words.cc
   target_name.cc
   toolkit_search.cc)
-set_source_files_properties(toolkit_search.cc PROPERTIES
-  COMPILE_DEFINITIONS CUBIND_BUILD_TOOLKIT="${CUBIND_CUDA_ROOT}")
+target_compile_definitions(cubind_plain PRIVATE CUBIND_BUILD_TOOLKIT="${CUBIND_CUDA_ROOT}")
 target_include_directories(cubind_plain PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(cubind_plain PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

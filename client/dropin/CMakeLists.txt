@@ -33,7 +33,8 @@ set_target_properties(cubind_dropin_shim PROPERTIES
   OUTPUT_NAME cubind-dropin
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cubind
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/shim/exports.map
-  INSTALL_RPATH "")
+  INSTALL_RPATH ""
+  UNITY_BUILD OFF)
 
 foreach(module _cubind_deposits _cubind_imports _cubind_triton sitecustomize)
   configure_file(python/${module}.py ${PROJECT_BINARY_DIR}/lib/cubind/python/${module}.py COPYONLY)

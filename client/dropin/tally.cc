@@ -20,7 +20,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // Changes with the format: the sender may be of another release.
-constexpr uint32_t kFormat = 0xcb1d7a01;
+constexpr uint32_t kTallyFormat = 0xcb1d7a01;
 constexpr std::chrono::milliseconds kPatience(3000);
 constexpr std::chrono::seconds kRest(60);
 
@@ -32,7 +32,7 @@ constinit std::atomic<Clock::time_point> resting_until = Clock::time_point::min(
 std::optional<Tally> DecodeTally(std::string_view frame) {
   uint32_t format = 0;
   Tally tally;
-  if (!DecodeFields(frame, format, tally) || format != kFormat || tally.kind > Tally::Kind::kLast) {
+  if (!DecodeFields(frame, format, tally) || format != kTallyFormat || tally.kind > Tally::Kind::kLast) {
     return std::nullopt;
   }
   return tally;
@@ -44,7 +44,7 @@ std::string CountingRun() {
 
 void TellRun(const std::string& run, const Tally& tally) {
   if (run.empty()) return;
-  const std::string frame = EncodeFields(kFormat, tally);
+  const std::string frame = EncodeFields(kTallyFormat, tally);
   const SocketAddress helper(run);
   const int line = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (line < 0) return;

@@ -19,7 +19,7 @@
 namespace cubind::programs {
 namespace {
 
-constexpr absl::string_view kFatbinMagic = "\x50\xed\x55\xba";
+constexpr absl::string_view kFatbinStart = "\x50\xed\x55\xba";
 
 // A module's id and nvcc's temporary names both have eight hexadecimal digits between underscores.
 bool HasOwnName(absl::string_view text) {
@@ -36,7 +36,7 @@ bool HasOwnName(absl::string_view text) {
 absl::string_view Steady(absl::string_view name) { return HasOwnName(name) ? "" : name; }
 
 bool IsDeviceCode(const ElfSection& section) {
-  return absl::StartsWith(section.data, kFatbinMagic);
+  return absl::StartsWith(section.data, kFatbinStart);
 }
 
 // Such a name's length varies, and moves all that follows it.
@@ -106,7 +106,7 @@ bool SameOutput(const ComparedCode& first, const ComparedCode& second) {
     return dropin::SameCode(first.code, second.code);
   }
   if (first.device_code != second.device_code) return false;
-  if (!elf) return absl::StartsWith(first.code, kFatbinMagic);
+  if (!elf) return absl::StartsWith(first.code, kFatbinStart);
   const std::optional<Digest> host_code = DigestOfHostCode(first.code);
   return host_code && host_code == DigestOfHostCode(second.code);
 }

@@ -39,13 +39,13 @@ bool Fields(Is<ToolReport> auto& report, auto& coder) {
 namespace {
 
 // Changes with the format, and differs from that of the shim's frames.
-constexpr uint32_t kFormat = 0xcb1d1002;
+constexpr uint32_t kToolFormat = 0xcb1d1002;
 
 template <typename Message>
 std::optional<Message> Decode(std::string_view frame) {
   uint32_t format = 0;
   Message message;
-  if (!FieldReader(frame)(format) || format != kFormat || !DecodeFields(frame, format, message)) {
+  if (!FieldReader(frame)(format) || format != kToolFormat || !DecodeFields(frame, format, message)) {
     return std::nullopt;
   }
   return message;
@@ -53,9 +53,9 @@ std::optional<Message> Decode(std::string_view frame) {
 
 }  // namespace
 
-std::string Encode(const ToolCall& call) { return EncodeFields(kFormat, call); }
-std::string Encode(const ToolOrder& order) { return EncodeFields(kFormat, order); }
-std::string Encode(const ToolReport& report) { return EncodeFields(kFormat, report); }
+std::string Encode(const ToolCall& call) { return EncodeFields(kToolFormat, call); }
+std::string Encode(const ToolOrder& order) { return EncodeFields(kToolFormat, order); }
+std::string Encode(const ToolReport& report) { return EncodeFields(kToolFormat, report); }
 
 std::optional<ToolCall> DecodeToolCall(std::string_view frame) {
   std::optional<ToolCall> call = Decode<ToolCall>(frame);

@@ -22,8 +22,6 @@ namespace {
 
 using Folder = RealPaths::Folder;
 
-bool IsAbsolute(absl::string_view path) { return absl::StartsWith(path, "/"); }
-
 // Says whether the names of headers in some texts could lead down a path.
 class IncludeNames {
  public:

@@ -18,8 +18,6 @@
 namespace cubind {
 namespace {
 
-bool IsAbsolute(absl::string_view path) { return absl::StartsWith(path, "/"); }
-
 bool Covers(const RealPaths::Folder& folder, absl::string_view path) {
   return absl::StartsWith(path, folder.prefix) && IsAbsolute(path) == IsAbsolute(folder.prefix);
 }

@@ -4,12 +4,15 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "protocol.pb.h"
 #include "server/tool/job.h"
 
 namespace cubind {
+
+inline bool IsAbsolute(absl::string_view path) { return absl::StartsWith(path, "/"); }
 
 using RealNames = google::protobuf::RepeatedPtrField<v1::RealName>;
 

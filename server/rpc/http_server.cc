@@ -20,7 +20,7 @@ namespace {
 
 constexpr size_t kMaxRequestSize = 16 << 10;
 constexpr absl::Duration kClientLifetime = absl::Seconds(10);
-constexpr int kPollPeriodMs = 1'000;
+constexpr int kHttpPollPeriodMs = 1'000;
 
 }  // namespace
 
@@ -67,7 +67,7 @@ void HttpServer::Serve(const std::stop_token& stop) {
           {client.socket.get(), client.unsent.empty() ? short{POLLIN} : short{POLLOUT}});
     }
     events.push_back({socket_.get(), POLLIN});
-    poll(events.data(), events.size(), kPollPeriodMs);
+    poll(events.data(), events.size(), kHttpPollPeriodMs);
     for (size_t i = 0; i < clients.size(); ++i) {
       if (events[i].revents != 0 && !Advance(clients[i]))
         clients[i].deadline = absl::InfinitePast();

@@ -5,8 +5,7 @@ cubind_add_test(cache_commands_test entries_test.cc packs_test.cc run_test.cc
 add_executable(library_program library_program.cc)
 target_link_libraries(library_program PRIVATE cubind::client)
 add_dependencies(cache_commands_test dropin_conformance library_program)
-set_property(SOURCE packs_test.cc run_test.cc PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(cache_commands_test PRIVATE
   CUBIND_CONFORMANCE="$<TARGET_FILE:dropin_conformance>"
-  CUBIND_RELEASE_FILES="${PROJECT_SOURCE_DIR}/tests/release")
-set_property(SOURCE run_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+  CUBIND_RELEASE_FILES="${PROJECT_SOURCE_DIR}/tests/release"
   CUBIND_LIBRARY_PROGRAM="$<TARGET_FILE:library_program>")

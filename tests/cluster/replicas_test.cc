@@ -17,7 +17,7 @@ namespace {
 const Words kOnLoopback = {"--listen",    "tcp://127.0.0.1:0", "--http",
                            "127.0.0.1:0", "--workers",         "1"};
 
-std::string Loopback(int port) { return absl::StrCat("tcp://127.0.0.1:", port); }
+std::string LoopbackUrl(int port) { return absl::StrCat("tcp://127.0.0.1:", port); }
 
 // Runs `body`, and the processes that it starts, in a network of its own that has only the
 // addresses of 192.0.2.0/24, with `hosts` for its names and a name server that never answers.
@@ -51,8 +51,8 @@ TEST(Replicas, TakeTurnsAndCoverForTheDeadAndTheSilent) {
   TestDaemon one(kOnLoopback);
   TestDaemon other(kOnLoopback);
   const LoopbackSocket silent;
-  Connection connection({.server = absl::StrCat(one.network_address(), ", ", Loopback(FreePort()),
-                                                ",", Loopback(silent.port), ",",
+  Connection connection({.server = absl::StrCat(one.network_address(), ", ", LoopbackUrl(FreePort()),
+                                                ",", LoopbackUrl(silent.port), ",",
                                                 other.network_address().substr(sizeof "tcp:/"))});
   const BuildSpec spec = For(Text(kSaxpy));
   for (int i = 0; i < 40; ++i) ASSERT_TRUE(Build(connection, spec).succeeded());
@@ -63,12 +63,12 @@ TEST(Replicas, TakeTurnsAndCoverForTheDeadAndTheSilent) {
   for (int i = 0; i < 4; ++i) EXPECT_TRUE(Build(connection, spec).succeeded());
   other.Kill();
   EXPECT_THAT(connection.Build(spec), FailsWith(absl::StatusCode::kUnavailable, "refused"));
-  EXPECT_THAT(Connection({.server = Loopback(silent.port)}).Build(spec),
-              FailsWith(absl::StatusCode::kUnavailable, Loopback(silent.port)));
+  EXPECT_THAT(Connection({.server = LoopbackUrl(silent.port)}).Build(spec),
+              FailsWith(absl::StatusCode::kUnavailable, LoopbackUrl(silent.port)));
 }
 
 TEST(Replicas, AClientOutlivesARestartOfItsServer) {
-  TestDaemon daemon({"--listen", Loopback(FreePort())});
+  TestDaemon daemon({"--listen", LoopbackUrl(FreePort())});
   Connection connection({.server = daemon.network_address()});
   EXPECT_EQ(Build(connection, For(Text(kSaxpy))).origin(), v1::ORIGIN_COMPILED);
   EXPECT_EQ(daemon.Stop().code, 0);

@@ -19,7 +19,7 @@ set(CUBIND_TEST_PYTHON_PACKAGES "" CACHE PATH "A folder with NVIDIA's cuda-bindi
 cubind_add_test(dropin_test dropin_test.cc frames_test.cc guest_test.cc
                 LIBRARIES cubind_dropin)
 add_dependencies(dropin_test dropin_conformance dropin_linked_plugin)
-set_property(SOURCE dropin_test.cc guest_test.cc PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(dropin_test PRIVATE
   CUBIND_CONFORMANCE="$<TARGET_FILE:dropin_conformance>"
   CUBIND_CUDA_BINDINGS_PROGRAM="${CMAKE_CURRENT_SOURCE_DIR}/cuda_bindings_program.py"
   CUBIND_LINKED_PLUGIN="$<TARGET_FILE:dropin_linked_plugin>"

@@ -11,7 +11,7 @@
 namespace cubind::test {
 namespace {
 
-const std::string kFolder = CUBIND_RELEASE_FILES "/names";
+const std::string kNamesFolder = CUBIND_RELEASE_FILES "/names";
 // A link of a source makes two.
 constexpr size_t kEntries = 13;
 constexpr size_t kRightEntries = 4;
@@ -23,14 +23,14 @@ void ExpectOnlyTheRightOnesServed(const TestDaemon& daemon, const std::string& t
   const auto stored = nlohmann::json::parse(Execute(daemon.Client({"list", "--json"})).out);
   ASSERT_EQ(stored.at("entries").size(), kEntries);
 
-  const std::string lines = Contents(kFolder + "/commands.txt");
+  const std::string lines = Contents(kNamesFolder + "/commands.txt");
   for (const absl::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty())) {
     Words words = absl::StrSplit(line, ' ');
-    for (std::string& word : words) absl::StrReplaceAll({{"HERE", kFolder}}, &word);
+    for (std::string& word : words) absl::StrReplaceAll({{"HERE", kNamesFolder}}, &word);
     const std::string origin = words[0] == "pack" ? tier : words[0];
     words.erase(words.begin());
     words.insert(words.begin() + 1, {"-o", "/dev/null", "--json"});
-    const Finished run = Execute(daemon.Client(words, kFolder));
+    const Finished run = Execute(daemon.Client(words, kNamesFolder));
     EXPECT_THAT(run.out, HasSubstr("\"origin\": \"" + origin + "\"")) << line << run;
   }
 
@@ -44,12 +44,12 @@ void ExpectOnlyTheRightOnesServed(const TestDaemon& daemon, const std::string& t
 }
 
 TEST(VirtualNames, APackServesOnlyWhatTheyDidNotReach) {
-  ExpectOnlyTheRightOnesServed(TestDaemon({"--packs", kFolder + ".pack"}), "pack");
+  ExpectOnlyTheRightOnesServed(TestDaemon({"--packs", kNamesFolder + ".pack"}), "pack");
 }
 
 TEST(VirtualNames, ACacheServesOnlyWhatTheyDidNotReach) {
   const TestDaemon daemon;
-  ASSERT_EQ(Execute(daemon.Client({"import", kFolder + ".pack"})).code, 0);
+  ASSERT_EQ(Execute(daemon.Client({"import", kNamesFolder + ".pack"})).code, 0);
   ExpectOnlyTheRightOnesServed(daemon, "cache");
 }
 

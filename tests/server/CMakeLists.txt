@@ -45,5 +45,4 @@ cubind_add_test(server_test
   worker/option_property_test.cc
   worker/sandbox_test.cc
   LIBRARIES cubind_link cubind_prebuilt_fragments cubind_rpc cubind_server_admin cubind_worker_parts)
-set_property(SOURCE tool/exactness_test.cc PROPERTY COMPILE_DEFINITIONS
-  CUBIND_SERVER_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(server_test PRIVATE CUBIND_SERVER_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")

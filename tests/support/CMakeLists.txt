@@ -10,7 +10,7 @@ set_target_properties(oracle PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 
 add_library(cubind_test_support STATIC daemon.cc direct.cc process.cc temp_folder.cc)
 target_link_libraries(cubind_test_support PUBLIC cubind_compiler_calls cubind_connection)
-set_property(SOURCE daemon.cc PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(cubind_test_support PRIVATE
   CUBIND_TOOLKIT="${CUBIND_CUDA_ROOT}"
   CUBIND_CUDA12="${CUBIND_TEST_CUDA12}")
 add_dependencies(cubind_test_support cubind-cli oracle)

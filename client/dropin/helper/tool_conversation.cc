@@ -20,7 +20,7 @@ using programs::ToolOrder;
 using programs::ToolReport;
 
 // A runner that is stopped for longer in the middle of a frame runs the real tool.
-constexpr int kPatienceMs = 60'000;
+constexpr int kToolPatienceMs = 60'000;
 
 // Returns false if this run has had that code before. A program could move one copy aside, compile
 // to the same path again, and link the two.
@@ -42,7 +42,7 @@ class Heartbeat {
       : thread_([this, socket] {
           const std::string frame = Encode(ToolOrder{.kind = ToolOrder::Kind::kWait});
           while (!done_.WaitForNotificationWithTimeout(absl::Milliseconds(500)) &&
-                 SendFrame(socket, frame, kPatienceMs)) {
+                 SendFrame(socket, frame, kToolPatienceMs)) {
           }
         }) {}
   Heartbeat(const Heartbeat&) = delete;
@@ -150,7 +150,7 @@ absl::StatusOr<ToolOrder> ToolConversation::Verify(const ToolJob& job, const Fou
 absl::StatusOr<ToolReport> ToolConversation::HaveRun(const ToolOrder& order,
                                                      const std::function<void()>& on_pause) {
   heartbeat_.reset();
-  if (!SendFrame(socket_, Encode(order), kPatienceMs)) return absl::CancelledError();
+  if (!SendFrame(socket_, Encode(order), kToolPatienceMs)) return absl::CancelledError();
   const std::optional<std::string> frame = ReceiveWork(socket_, on_pause);
   heartbeat_.emplace(socket_);
   std::optional<ToolReport> report = frame ? programs::DecodeToolReport(*frame) : std::nullopt;
@@ -171,13 +171,13 @@ void ServeToolCall(programs::ToolCall call, int socket, WatchedService& service,
   }();
   ToolOrder notice{.kind = ToolOrder::Kind::kWait};
   notice.outputs.err = PendingNotices::Take();
-  if (!notice.outputs.err.empty()) SendFrame(socket, Encode(notice), kPatienceMs);
+  if (!notice.outputs.err.empty()) SendFrame(socket, Encode(notice), kToolPatienceMs);
   if (!order.ok() && !absl::IsCancelled(order.status())) {
     const absl::string_view reason = order.status().message();
     summary.CountPassed(reason, name, /*is_miss=*/reason != programs::kPlainLink &&
                                           reason != programs::kPreprocessing);
   }
-  SendFrame(socket, order.ok() ? Encode(*order) : Encode(ToolOrder()), kPatienceMs);
+  SendFrame(socket, order.ok() ? Encode(*order) : Encode(ToolOrder()), kToolPatienceMs);
 }
 
 }  // namespace cubind::dropin

@@ -22,7 +22,7 @@ namespace cubind::dropin {
 namespace {
 
 constexpr absl::string_view kMagic("triton1\0", 8);
-constexpr int kPatienceMs = 60'000;
+constexpr int kTritonPatienceMs = 60'000;
 
 // Empty if the frame is not well formed.
 std::vector<std::string> WordsOf(absl::string_view frame) {
@@ -46,7 +46,7 @@ void Say(int socket, const std::vector<std::string>& words) {
     const uint64_t size = word.size();
     frame.append(reinterpret_cast<const char*>(&size), sizeof size).append(word);
   }
-  SendFrame(socket, frame, kPatienceMs);
+  SendFrame(socket, frame, kTritonPatienceMs);
 }
 
 std::string NameIn(const std::vector<std::string>& words) {

@@ -24,6 +24,7 @@ add_library(cubind_step_preload MODULE short_realpath.cc variable_watch.cc)
 target_compile_options(cubind_step_preload PRIVATE -fno-exceptions)
 set_target_properties(cubind_step_preload PROPERTIES
   OUTPUT_NAME cubind-step
+  UNITY_BUILD OFF
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cubind)
 add_dependencies(cubind-run-tool cubind_step_preload)
 

@@ -17,7 +17,7 @@ using Manner = OutputFile::Manner;
 
 constexpr char kOtherFiles[] = "the tool writes other files than its outputs; it wrote ";
 constexpr uint64_t kUsualMode = 0666;
-constexpr size_t kMaxLinks = 40;
+constexpr size_t kMaxFollowedLinks = 40;
 
 std::string NameIn(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
@@ -49,7 +49,7 @@ std::vector<WrittenFiles::Output> WrittenFiles::Describe(const std::vector<Outpu
   std::vector<Output> outputs;
   for (const OutputFile& file : files) {
     std::vector<std::string> places = {PlaceOf(file.path)};
-    while (places.size() < kMaxLinks) {
+    while (places.size() < kMaxFollowedLinks) {
       std::error_code error;
       const fs::path link = places.back();
       const fs::path target = fs::read_symlink(link, error);

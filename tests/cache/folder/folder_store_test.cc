@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Digest KeyOf(int number) { return Digest::Of(absl::StrCat(number)); }
+Digest NumberedKey(int number) { return Digest::Of(absl::StrCat(number)); }
 
 struct FolderHost {
   explicit FolderHost(const std::string& folder, uint64_t limit = 1 << 30)
@@ -65,20 +65,20 @@ TEST(FolderStore, AnyHostEvictsTheLeastRecentlyUsedAndNothingElse) {
   const std::string value(8000, 'x');
   FolderHost first(folder.path());
   for (int i = 0; i < 100; ++i)
-    ASSERT_TRUE(first.store.Put({{Table::kEntries, KeyOf(i), value}}).ok());
+    ASSERT_TRUE(first.store.Put({{Table::kEntries, NumberedKey(i), value}}).ok());
   for (const fs::path& file : FilesUnder(folder.path())) SetTime(file, 1000);
   const std::string foreign = folder.Write("shared-1/00/notes.txt", "mine");
   SetTime(foreign, 1);
 
   FolderHost second(folder.path(), 10 * 8192);
-  ASSERT_TRUE(second.store.Get(Table::kEntries, KeyOf(7)).ok());
-  ASSERT_TRUE(second.store.Put({{Table::kEntries, KeyOf(100), value}}).ok());
+  ASSERT_TRUE(second.store.Get(Table::kEntries, NumberedKey(7)).ok());
+  ASSERT_TRUE(second.store.Put({{Table::kEntries, NumberedKey(100), value}}).ok());
   EXPECT_TRUE(Eventually([&] { return first.store.ListEntries()->size() == 8; }));
-  EXPECT_TRUE(first.store.Has(Table::kEntries, KeyOf(7)));
-  EXPECT_TRUE(first.store.Has(Table::kEntries, KeyOf(100)));
+  EXPECT_TRUE(first.store.Has(Table::kEntries, NumberedKey(7)));
+  EXPECT_TRUE(first.store.Has(Table::kEntries, NumberedKey(100)));
   EXPECT_EQ(Contents(foreign), "mine");
   EXPECT_TRUE(absl::IsResourceExhausted(
-      second.store.Put({{Table::kBlobs, KeyOf(0), std::string(100'000, 'x')}})));
+      second.store.Put({{Table::kBlobs, NumberedKey(0), std::string(100'000, 'x')}})));
 }
 
 TEST(FolderStore, MakesFilesAsOpenAsTheFolderWhateverTheUmask) {
@@ -87,7 +87,7 @@ TEST(FolderStore, MakesFilesAsOpenAsTheFolderWhateverTheUmask) {
        {std::pair(02770, 0660), {01777, 0666}, {0700, 0600}, {0755, 0644}}) {
     const TempFolder folder;
     chmod(folder.path().c_str(), given);
-    ASSERT_TRUE(FolderHost(folder.path()).store.Put({{Table::kBlobs, KeyOf(0), "x"}}).ok());
+    ASSERT_TRUE(FolderHost(folder.path()).store.Put({{Table::kBlobs, NumberedKey(0), "x"}}).ok());
     const fs::path file = FilesUnder(folder.path()).at(0);
     EXPECT_EQ(static_cast<int>(fs::status(file).permissions()), files);
     EXPECT_EQ(static_cast<int>(fs::status(file.parent_path()).permissions()), given & ~01000);
@@ -98,16 +98,16 @@ TEST(FolderStore, MakesFilesAsOpenAsTheFolderWhateverTheUmask) {
 TEST(FolderStore, ReadsNeitherALinkNorAPipe) {
   const TempFolder folder;
   FolderHost host(folder.path());
-  ASSERT_TRUE(host.store.Put({{Table::kBlobs, KeyOf(0), "x"}}).ok());
+  ASSERT_TRUE(host.store.Put({{Table::kBlobs, NumberedKey(0), "x"}}).ok());
   const fs::path file = FilesUnder(folder.path()).at(0);
   fs::remove(file);
   fs::create_symlink(folder.Write("private", "text"), file);
-  EXPECT_TRUE(absl::IsDataLoss(host.store.Get(Table::kBlobs, KeyOf(0)).status()));
+  EXPECT_TRUE(absl::IsDataLoss(host.store.Get(Table::kBlobs, NumberedKey(0)).status()));
   fs::remove(file);
   ASSERT_EQ(mkfifo(file.c_str(), 0600), 0);
-  EXPECT_TRUE(absl::IsDataLoss(host.store.Get(Table::kBlobs, KeyOf(0)).status()));
-  ASSERT_TRUE(host.store.Put({{Table::kBlobs, KeyOf(0), "mended"}}).ok());
-  EXPECT_EQ(host.store.Get(Table::kBlobs, KeyOf(0)).value(), "mended");
+  EXPECT_TRUE(absl::IsDataLoss(host.store.Get(Table::kBlobs, NumberedKey(0)).status()));
+  ASSERT_TRUE(host.store.Put({{Table::kBlobs, NumberedKey(0), "mended"}}).ok());
+  EXPECT_EQ(host.store.Get(Table::kBlobs, NumberedKey(0)).value(), "mended");
 }
 
 // That is what makes NFS forget that a name in it was missing.
@@ -116,7 +116,7 @@ TEST(FolderStore, OpensTheFolderAboveAShardThatIsMissing) {
   const UniqueFd events(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
   ASSERT_GE(inotify_add_watch(events.get(), folder.path().c_str(), IN_OPEN), 0);
   EXPECT_TRUE(
-      absl::IsNotFound(FolderHost(folder.path()).store.Get(Table::kBlobs, KeyOf(0)).status()));
+      absl::IsNotFound(FolderHost(folder.path()).store.Get(Table::kBlobs, NumberedKey(0)).status()));
   char event[1024];
   EXPECT_GT(read(events.get(), event, sizeof event), 0);
 }
@@ -147,12 +147,12 @@ TEST(MountGuard, FailsAtOnceWhileACallIsLateAndThenRecovers) {
 
 TEST(FolderLeases, ALiveHostKeepsItsLeaseAndOneOfManyInheritsADeadOnes) {
   const TempFolder folder;
-  const Digest task = KeyOf(0);
+  const Digest task = NumberedKey(0);
   FolderHost live(folder.path());
   Leases leases(live.board);
-  const Leases::Lease kept(leases, leases.Look(task, KeyOf(1)));
+  const Leases::Lease kept(leases, leases.Look(task, NumberedKey(1)));
   ASSERT_FALSE(kept.is_refused());
-  ASSERT_FALSE(FolderHost(folder.path()).board.Take(task, {KeyOf(2), "dead"})->is_held);
+  ASSERT_FALSE(FolderHost(folder.path()).board.Take(task, {NumberedKey(2), "dead"})->is_held);
   // The dead host's clock was far ahead.
   for (const fs::path& file : FilesUnder(folder.path())) SetTime(file, 4'000'000'000);
 
@@ -161,10 +161,10 @@ TEST(FolderLeases, ALiveHostKeepsItsLeaseAndOneOfManyInheritsADeadOnes) {
   for (size_t i = 0; i < hosts.size(); ++i) {
     hosts[i] = std::jthread([&, i] {
       FolderHost host(folder.path());
-      const std::vector<Digest> jobs = {KeyOf(1), KeyOf(2)};
+      const std::vector<Digest> jobs = {NumberedKey(1), NumberedKey(2)};
       EXPECT_TRUE(Eventually([&] { return !host.board.AreHeld(jobs)->at(1) || heirs > 0; }));
-      if (!host.board.Take(task, {KeyOf(2), absl::StrCat("heir", i)})->is_held) ++heirs;
-      EXPECT_TRUE(host.board.Take(task, {KeyOf(1), "thief"})->is_held);
+      if (!host.board.Take(task, {NumberedKey(2), absl::StrCat("heir", i)})->is_held) ++heirs;
+      EXPECT_TRUE(host.board.Take(task, {NumberedKey(1), "thief"})->is_held);
     });
   }
   hosts.clear();
@@ -177,14 +177,14 @@ TEST(FolderLeases, AResultThatWasSharedSinceTheSearchRefusesTheLease) {
   FolderHost other(folder.path());
   Leases ones(one.board);
   Leases others(other.board);
-  const Leases::Sighting early = others.Look(KeyOf(0), KeyOf(0));
+  const Leases::Sighting early = others.Look(NumberedKey(0), NumberedKey(0));
   {
-    Leases::Lease lease(ones, ones.Look(KeyOf(0), KeyOf(0)));
-    EXPECT_TRUE(others.Look(KeyOf(0), KeyOf(0)).is_running_elsewhere);
+    Leases::Lease lease(ones, ones.Look(NumberedKey(0), NumberedKey(0)));
+    EXPECT_TRUE(others.Look(NumberedKey(0), NumberedKey(0)).is_running_elsewhere);
     lease.NoteResultShared();
   }
   EXPECT_TRUE(Leases::Lease(others, early).is_refused());
-  EXPECT_FALSE(Leases::Lease(others, others.Look(KeyOf(0), KeyOf(0))).is_refused());
+  EXPECT_FALSE(Leases::Lease(others, others.Look(NumberedKey(0), NumberedKey(0))).is_refused());
 }
 
 }  // namespace
