@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
-#include <cstring>
 
 #include "absl/time/clock.h"
 #include "base/log.h"
@@ -131,7 +129,7 @@ absl::Status ValkeyClient::Reconnect() {
       return status;
     }
     // An address where nothing listens says less than one that refused us.
-    if (failure.ok() || failure.message() == std::strerror(ECONNREFUSED)) failure = status;
+    if (failure.ok() || absl::IsNotFound(failure)) failure = status;
   }
   return failure;
 }

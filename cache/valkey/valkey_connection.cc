@@ -115,7 +115,7 @@ absl::Status ValkeyConnection::Connect(const std::string& ip, int port) {
       setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) != 0 ||
       setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
       connect(socket_.get(), info->ai_addr, info->ai_addrlen) != 0) {
-    return StreamFailure();
+    return errno == ECONNREFUSED ? absl::NotFoundError(std::strerror(errno)) : StreamFailure();
   }
   stream_.reset(BIO_new_socket(socket_.get(), BIO_NOCLOSE));
   return absl::OkStatus();

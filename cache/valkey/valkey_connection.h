@@ -43,7 +43,7 @@ class ValkeyConnection {
 
   // Fails with INVALID_ARGUMENT if a file is missing or wrong.
   static absl::Status CheckFiles(const ValkeyOptions& options);
-  // Connects to one address of the host, and logs in.
+  // Connects to one address of the host, and logs in. NOT_FOUND says that nothing listens there.
   static absl::StatusOr<std::unique_ptr<ValkeyConnection>> Open(const ValkeyOptions& options,
                                                                 const std::string& ip);
 

@@ -9,9 +9,9 @@
 #include "base/cuda/handed_library.h"
 #include "base/cuda/library_identity.h"
 #include "base/log.h"
-#include "base/net/metadata_names.h"
 #include "base/plain/frame_socket.h"
 #include "base/status.h"
+#include "server/toolchain/refusals.h"
 
 namespace cubind {
 namespace {
@@ -60,7 +60,7 @@ absl::StatusOr<std::string> Locate(const v1::ToolkitLibrary& library,
       return path;
     }
   }
-  return absl::NotFoundError(absl::StrCat(kLibraryUnseen, library.path()));
+  return LibraryUnseenError(library.path());
 }
 
 }  // namespace
@@ -124,7 +124,7 @@ Candidate ToolchainSet::ChooseNow(const v1::ToolchainChoice& choice, const Toolc
   for (const std::shared_ptr<Place>& place : places) {
     const absl::Status status = candidates.emplace_back(Current(*place, is_lookup)).status();
     // Another may fit, but it would not be what the client means.
-    if (absl::IsNotFound(status)) return absl::FailedPreconditionError(status.message());
+    if (absl::IsNotFound(status)) return AsFailedPrecondition(status);
   }
   return ChooseAmong(candidates, choice, needs);
 }
@@ -136,7 +136,7 @@ absl::Status ToolchainSet::Describe(const Toolkits& toolkits, v1::Description& d
   for (const std::shared_ptr<Place>& place : places.value_or(Places())) {
     const Candidate current = Current(*place, false);
     absl::Status status = current.status();
-    if (absl::IsNotFound(status)) return absl::FailedPreconditionError(status.message());
+    if (absl::IsNotFound(status)) return AsFailedPrecondition(status);
     if (current.ok()) {
       // What is remembered of a trial says nothing about this kernel's sandbox.
       Toolchain tried = **current;
@@ -160,9 +160,8 @@ absl::StatusOr<ToolchainSet::Places> ToolchainSet::PlacesFor(const v1::Toolchain
       return !pins_folder || absl::StartsWith(place->layout.folder + "/", choice.pin() + "/");
     });
     if (!places.empty()) return places;
-    return absl::FailedPreconditionError(
-        absl::StrCat(kNoToolchainFits, "this server offers no toolchain in ", choice.pin(),
-                     "; `cubind doctor` lists those it has"));
+    return NoToolchainFitsError(absl::StrCat("this server offers no toolchain in ", choice.pin(),
+                                             "; `cubind doctor` lists those it has"));
   }
 
   for (const v1::Toolkit& toolkit : toolkits) {
@@ -245,7 +244,7 @@ absl::StatusOr<Toolchain> ToolchainSet::Identify(const Place& place) {
   CUBIND_ASSIGN_OR_RETURN(Toolchain toolchain, Toolchain::Identify(layout, digests_));
   if (toolchain.info.nvrtc_identity() != claim.nvrtc().identity() ||
       toolchain.info.nvjitlink_identity() != claim.nvjitlink().identity()) {
-    return absl::NotFoundError(absl::StrCat(kLibraryUnseen, claim.folder()));
+    return LibraryUnseenError(claim.folder());
   }
   toolchain.headers.marker = claim.marker();
   toolchain.headers.are_on_client =
