@@ -45,7 +45,8 @@ template <typename Message>
 std::optional<Message> Decode(std::string_view frame) {
   uint32_t format = 0;
   Message message;
-  if (!FieldReader(frame)(format) || format != kToolFormat || !DecodeFields(frame, format, message)) {
+  if (!FieldReader(frame)(format) || format != kToolFormat ||
+      !DecodeFields(frame, format, message)) {
     return std::nullopt;
   }
   return message;

@@ -16,6 +16,8 @@ add_executable(cubind-run-tool
   ../tool_frames.cc
   ../../dropin/frames.cc)
 target_link_options(cubind-run-tool PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
+# GCC takes each file of a unit for a header, where a type of no linkage would be a fault.
+target_compile_options(cubind-run-tool PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 set_target_properties(cubind-run-tool PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CUBIND_LIBEXEC_DIRECTORY})
 
