@@ -1,93 +1,67 @@
 #include "cache/layers/shared_tier.h"
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/strip.h"
-#include "base/log.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/os/cache_folder.h"
 #include "base/status.h"
-#include "base/units.h"
-#include "cache/folder/folder_lease_board.h"
-#include "cache/folder/folder_store.h"
+#include "cache/folder/shared_folder.h"
 #include "cache/layers/owning_tier.h"
-#include "cache/valkey/valkey_lease_board.h"
-#include "cache/valkey/valkey_store.h"
+#include "cache/valkey/shared_valkey.h"
 
 namespace cubind {
 namespace {
 
-constexpr char kFlag[] = "--shared-cache (CUBIND_SHARED_CACHE)";
-constexpr uint64_t kUsualFolderSize = uint64_t{10} << 30;
-
-struct ValkeyParts {
-  explicit ValkeyParts(ValkeyOptions options) : client(std::move(options)) {}
-
-  ValkeyClient client;
-  ValkeyStore store{client};
-  ValkeyLeaseBoard board{client};
-  Leases leases{board};
+struct SharedKind {
+  absl::string_view schemes;  // With spaces between them.
+  absl::string_view usage;    // For help and errors.
+  // Fails only for a wrong setting, and never quotes the URL, which may hold a password.
+  absl::StatusOr<SharedStore> (*open)(absl::string_view url, const v1::Layers&, const Seal&);
 };
 
-struct FolderParts {
-  FolderParts(const FolderFiles& files, uint64_t size_limit)
-      : guard("the shared folder " + files.root(), LogWarning),
-        store(files, size_limit, guard),
-        board(files, guard) {}
-
-  MountGuard guard;
-  FolderStore store;
-  FolderLeaseBoard board;
-  Leases leases{board};
+constexpr SharedKind kSharedKinds[] = {
+    {"file", "/ABSOLUTE/PATH or file:///ABSOLUTE/PATH for a folder", OpenFolderUrl},
+    {"redis rediss valkey valkeys",
+     "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] for Valkey or Redis (rediss:// for TLS)",
+     OpenValkeyUrl},
 };
 
-absl::StatusOr<std::string> FolderIn(absl::string_view url) {
-  if (absl::ConsumePrefix(&url, "file://")) {
-    absl::ConsumePrefix(&url, "localhost");
-    const std::string folder = PercentDecoded(url);
-    if (absl::StartsWith(folder, "/") && !absl::StrContains(folder, '\0')) return folder;
+absl::StatusOr<SharedStore> OpenSharedStore(absl::string_view url, const v1::Layers& setting,
+                                            const Seal& seal) {
+  if (url.empty()) {
+    return OpenSharedFolder(setting.network_folder(), /*is_private=*/true, setting, seal);
+  }
+  if (const std::optional<std::string> folder = PlainFolderIn(url)) {
+    return OpenSharedFolder(*folder, /*is_private=*/false, setting, seal);
+  }
+  for (const SharedKind& kind : kSharedKinds) {
+    for (const absl::string_view scheme : absl::StrSplit(kind.schemes, ' ')) {
+      if (scheme == url.substr(0, url.find(':'))) return kind.open(url, setting, seal);
+    }
   }
   return absl::InvalidArgumentError(absl::StrCat(
-      kFlag, ": write a folder as /ABSOLUTE/PATH, or as file:///ABSOLUTE/PATH with three slashes"));
+      kSharedCacheFlag, ": it is neither a path nor a known URL; write ", SharedTier::Usage()));
 }
 
 }  // namespace
 
+std::string SharedTier::Usage() {
+  return absl::StrJoin(kSharedKinds, ", or ", [](std::string* text, const SharedKind& kind) {
+    absl::StrAppend(text, kind.usage);
+  });
+}
+
 absl::StatusOr<SharedTier> SharedTier::Open(const v1::Layers& setting, const Seal& seal,
                                             std::atomic<uint64_t>& damage_total) {
-  const auto assemble = [&](const auto& parts, std::string name) {
-    return SharedTier{MakeOwningTier({parts, &parts->store}, seal,
-                                     {.origin = v1::ORIGIN_SHARED_CACHE,
-                                      .is_remote = true,
-                                      .name = std::move(name),
-                                      .damage_total = &damage_total}),
-                      {parts, &parts->leases}};
-  };
   const absl::string_view url = absl::StripAsciiWhitespace(setting.shared_cache());
-  std::string folder = setting.network_folder();
-  if (url.empty() && folder.empty()) return SharedTier();
-
-  if (const std::optional<std::string> path = PlainFolderIn(url)) {
-    folder = *path;
-  } else if (absl::StartsWith(url, "file:") || absl::StartsWith(url, "~")) {
-    CUBIND_ASSIGN_OR_RETURN(folder, FolderIn(url));
-  } else if (!url.empty()) {
-    absl::StatusOr<ValkeyUrl> parsed = ValkeyUrl::Parse(url);
-    if (!parsed.ok()) return WithContext(parsed.status(), kFlag);
-    std::string name = parsed->ToString();
-    ValkeyOptions options{*std::move(parsed), setting.shared_cache_password_file(),
-                          setting.shared_cache_ca(), setting.shared_cache_cert(),
-                          setting.shared_cache_key()};
-    CUBIND_RETURN_IF_ERROR(ValkeyConnection::CheckFiles(options));
-    return assemble(std::make_shared<ValkeyParts>(std::move(options)), std::move(name));
-  }
-  const absl::StatusOr<uint64_t> size = setting.shared_cache_size().empty()
-                                            ? kUsualFolderSize
-                                            : ParseByteSize(setting.shared_cache_size());
-  if (!size.ok()) {
-    return WithContext(size.status(), "--shared-cache-size (CUBIND_SHARED_CACHE_SIZE)");
-  }
-  const FolderFiles files(folder, {.is_private = url.empty(), .is_signed = seal.has_secret()});
-  return assemble(std::make_shared<FolderParts>(files, *size), folder);
+  if (url.empty() && setting.network_folder().empty()) return SharedTier();
+  CUBIND_ASSIGN_OR_RETURN(const SharedStore shared, OpenSharedStore(url, setting, seal));
+  return SharedTier{MakeOwningTier(shared.store, seal,
+                                   {.origin = v1::ORIGIN_SHARED_CACHE,
+                                    .is_remote = true,
+                                    .name = shared.name,
+                                    .damage_total = &damage_total}),
+                    shared.leases};
 }
 
 }  // namespace cubind

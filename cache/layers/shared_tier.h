@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "cache/leases.h"
@@ -10,12 +11,14 @@
 
 namespace cubind {
 
-// The tier that other daemons write to as well, in Valkey or a folder. Both are null without one.
+// The tier that other daemons write to as well. Both are null without one.
 struct SharedTier {
   // Fails only for a wrong setting: one that cannot be reached is tried again with each use.
   // `damage_total` must outlive it.
   static absl::StatusOr<SharedTier> Open(const v1::Layers& setting, const Seal& seal,
                                          std::atomic<uint64_t>& damage_total);
+  // The ways to name one, as a part of a sentence.
+  static std::string Usage();
 
   std::shared_ptr<Tier> tier;
   std::shared_ptr<Leases> leases;

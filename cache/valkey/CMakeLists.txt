@@ -1,4 +1,5 @@
 add_library(cubind_valkey STATIC
+  shared_valkey.cc
   valkey_client.cc
   valkey_connection.cc
   valkey_lease_board.cc

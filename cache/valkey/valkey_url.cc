@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/net/host_lookup.h"
+#include "cache/shared_store.h"
 
 namespace cubind {
 namespace {
@@ -24,26 +25,11 @@ bool IsHost(const std::string& host) {
 
 }  // namespace
 
-std::string PercentDecoded(absl::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '%' && i + 2 < text.size() && absl::ascii_isxdigit(text[i + 1]) &&
-        absl::ascii_isxdigit(text[i + 2])) {
-      decoded += static_cast<char>(std::stoi(std::string(text.substr(i + 1, 2)), nullptr, 16));
-      i += 2;
-    } else {
-      decoded += text[i];
-    }
-  }
-  return decoded;
-}
-
 absl::StatusOr<ValkeyUrl> ValkeyUrl::Parse(absl::string_view text) {
   const auto invalid = [](absl::string_view part) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the URL has a bad ", part,
-        "; write redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS, or "
-        "file:///PATH for a folder"));
+        "; write redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS"));
   };
   ValkeyUrl url;
   absl::string_view rest = absl::StripAsciiWhitespace(text);

@@ -7,9 +7,6 @@
 
 namespace cubind {
 
-// A '%' that starts no escape stands for itself.
-std::string PercentDecoded(absl::string_view text);
-
 // Names a Valkey or Redis server.
 struct ValkeyUrl {
   // Takes redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]. rediss:// is TLS, and valkey:// and

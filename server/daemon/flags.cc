@@ -12,6 +12,7 @@
 #include "base/os/environment.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "cache/layers/shared_tier.h"
 
 namespace cubind {
 namespace {
@@ -178,9 +179,7 @@ void AddLayerFlags(FlagSet& flags, Config& config) {
                 "repeated");
   Config::SharedCache& cache = config.shared_cache;
   flags.Add("--shared-cache", "URL", cache.url, ParseText,
-            "Share results with other hosts through a folder, PATH or file:///PATH, or through "
-            "Valkey or Redis: "
-            "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS");
+            "Share results with other hosts: " + SharedTier::Usage());
   flags
       .Add("--shared-cache-size", "SIZE", cache.size, ParseText,
            "Evict the least recently used from a shared folder beyond this")
