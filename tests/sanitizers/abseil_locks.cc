@@ -8,6 +8,7 @@
 #include <string>
 #include <typeinfo>
 
+#include "absl/base/internal/spinlock_wait.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 
@@ -23,6 +24,8 @@ constexpr char kAwaitWithTimeout[] = "16AwaitWithTimeoutERKNS0_9ConditionENS0_8D
 constexpr char kWait[] = "4WaitEPNS0_5MutexE";
 constexpr char kNotify[] = "6NotifyEv";
 constexpr char kWaitForNotification[] = "30WaitForNotificationWithTimeoutENS0_8DurationE";
+constexpr char kSpinLockWait[] =
+    "12SpinLockWaitEPSt6atomicIjEiPKNS1_22SpinLockWaitTransitionENS1_14SchedulingModeE";
 
 // Calls Abseil's own member function. `kName` is the part of its symbol after the class's name.
 template <const char* kName, typename Result = void, typename Class, typename... Arguments>
@@ -109,4 +112,17 @@ void absl::Notification::WaitForNotification() const {
 // HasBeenNotified is inline, so the sanitizer sees it acquire what Notify released.
 bool absl::Notification::WaitForNotificationWithTimeout(absl::Duration timeout) const {
   return CallReal<kWaitForNotification, bool>(this, timeout) && HasBeenNotified();
+}
+
+// absl::call_once releases its word inline, but a thread that waits for it acquires it in here.
+uint32_t absl::base_internal::SpinLockWait(std::atomic<uint32_t>* w, int n,
+                                           const SpinLockWaitTransition trans[],
+                                           SchedulingMode scheduling_mode) {
+  const std::string type = typeid(SpinLockWaitTransition).name();
+  const std::string scope = type.substr(0, type.find("22SpinLockWaitTransition"));
+  void* real = dlsym(RTLD_DEFAULT, ("_Z" + scope + kSpinLockWait).c_str());
+  const uint32_t old =
+      reinterpret_cast<decltype(&SpinLockWait)>(real)(w, n, trans, scheduling_mode);
+  __tsan_acquire(w);
+  return old;
 }

@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 #include <sanitizer/common_interface_defs.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <thread>
 
+#include "absl/base/call_once.h"
 #include "absl/synchronization/mutex.h"
 
 namespace cubind::test {
@@ -35,6 +37,34 @@ TEST(AbseilLocks, OrderWhatTheyGuardAndHideNoRace) {
   EXPECT_EXIT(WriteAndExit<absl::MutexLock>(a, a), is_clean, "");
   EXPECT_DEATH(WriteAndExit<absl::MutexLock>(a, b), "data race");
   EXPECT_DEATH(WriteAndExit<absl::ReaderMutexLock>(a, a), "data race");
+}
+
+// The call returns only once a second thread waits for it, which then reads what it wrote.
+[[noreturn]] void InitializeAndExit() {
+  __sanitizer_set_report_path("stderr");
+  absl::once_flag once;
+  int number = 0;
+  const auto initialize = [&] {
+    number = 1;
+    const std::atomic<uint32_t>& word = *absl::base_internal::ControlWord(&once);
+    while (word.load(std::memory_order_relaxed) != absl::base_internal::kOnceWaiter) {
+      std::this_thread::yield();
+    }
+  };
+  const auto read = [&] {
+    absl::call_once(once, initialize);
+    if (number != 1) std::abort();
+  };
+  {
+    const std::jthread one(read);
+    const std::jthread other(read);
+  }
+  std::exit(0);
+}
+
+TEST(AbseilLocks, ACallOnceComesBeforeThoseWhoWaitedForIt) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(InitializeAndExit(), ::testing::ExitedWithCode(0), "");
 }
 
 }  // namespace
