@@ -6,7 +6,7 @@
 #
 # Builds the source into an LTO-IR fatbin for each combination of the matrix, embeds those in the
 # static library <target>, and declares them in "<target>.h". Further calls add to the same
-# target. docs/fragments.md is the manual.
+# target. docs/shipping.md is the manual.
 
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.25)

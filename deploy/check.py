@@ -205,9 +205,9 @@ def check_monitoring(folder: Path, metrics: str) -> None:
     used = " ".join(queries) + (DEPLOY / "monitoring/alerts.yaml").read_text()
     unknown = set(re.findall(r"cubind_\w+", used)) - served
     expect(not unknown, f"the dashboard or an alert uses {unknown}, which the server lacks")
-    listed = set(re.findall(r"`(cubind_\w+)", (DEPLOY.parent / "docs/monitoring.md").read_text()))
+    listed = set(re.findall(r"`(cubind_\w+)", (DEPLOY.parent / "docs/server.md").read_text()))
     families = set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE))
-    expect(listed == families, f"docs/monitoring.md and the server differ in {listed ^ families}")
+    expect(listed == families, f"docs/server.md and the server differ in {listed ^ families}")
 
 
 def check_python_example(folder: Path, client: Mapping[str, str]) -> None:

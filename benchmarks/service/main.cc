@@ -1,4 +1,4 @@
-// Measures the service, each case beside its baseline. docs/performance.md has the method.
+// Measures the service, each case beside its baseline. docs/internals/testing.md has the method.
 
 #include <algorithm>
 #include <iostream>

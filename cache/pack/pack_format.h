@@ -9,8 +9,8 @@
 #include "base/digest.h"
 #include "cache/store.h"
 
-// A pack is a header, the values, the rows, the buckets and a footer. docs/cache-format.md says
-// more. It is no SST file because RocksDB writes a random session id into each of those.
+// A pack is a header, the values, the rows, the buckets and a footer. docs/internals/formats.md
+// says more. It is no SST file because RocksDB writes a random session id into each of those.
 
 namespace cubind::pack {
 

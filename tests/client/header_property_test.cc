@@ -152,7 +152,7 @@ void ExpectAsNvrtc(Connection& client, const SourceSpec& source, Tally& tally) {
   const v1::Result result = Build(client, For(source, "sm_90", v1::FORMAT_PTX));
   const DirectResult direct = Directly(source);
   SCOPED_TRACE(source.text.data());
-  // docs/caching.md lists this difference.
+  // docs/internals/nvrtc.md lists this difference.
   ASSERT_EQ(result.log(),
             absl::StrReplaceAll(direct.log, {{": Too many levels of symbolic links", ""}}));
   ASSERT_EQ(result.output().data(), direct.ptx);

@@ -57,7 +57,7 @@ class InstalledPackageTest(Workspace):
     def test_the_guide_builds(self):
         project = self.folder / "guide"
         project.mkdir()
-        guide = (CHECKOUT / "docs/fragments.md").read_text("utf-8")
+        guide = (CHECKOUT / "docs/shipping.md").read_text("utf-8")
         for name, text in re.findall(r"```\w+\n(?://|#) (\S+)\n(.*?)```", guide, re.DOTALL):
             (project / name).write_text(text)
         self.configure(project, self.prefix)

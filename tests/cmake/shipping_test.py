@@ -115,12 +115,11 @@ class ShippingTest(Workspace):
     def test_the_guides_static_library_is_exported_with_all_that_its_users_need(self) -> None:
         project = self.folder / "static"
         project.mkdir()
-        for page in ("fragments.md", "shipping.md"):
-            guide = (CHECKOUT / "docs" / page).read_text("utf-8")
-            blocks = r"```\w+\n(?://|#) (?:The end of )?(\S+)\n(.*?)```"
-            for name, text in re.findall(blocks, guide, re.DOTALL):
-                with (project / name).open("a") as file:
-                    file.write(text)
+        guide = (CHECKOUT / "docs/shipping.md").read_text("utf-8")
+        blocks = r"```\w+\n(?://|#) (?:The end of )?(\S+)\n(.*?)```"
+        for name, text in re.findall(blocks, guide, re.DOTALL):
+            with (project / name).open("a") as file:
+                file.write(text)
         self.configure(project, self.prefix)
         self.build(project)
         root = self.ship(project, "exported")

@@ -84,7 +84,7 @@ TEST(Release, NoFlagIsRemoved) {
 
 TEST(Release, TheDocumentedLimitsAreTheDefaults) {
   const std::string help = Execute({{CubindProgram(), "serve", "--help"}}).out;
-  const Words page = LinesOf("../../docs/command-line.md");
+  const Words page = LinesOf("../../docs/reference.md");
   const auto table = std::ranges::find(page, "## Limits");
   ASSERT_GT(page.end() - table, 10);
   for (auto row = table + 3; row != page.end(); ++row) {
