@@ -1,3 +1,7 @@
+# A linker takes a unit whole. Each program needs only a part of these libraries, and the rest would
+# make `cubind run` load OpenSSL at every start.
+set(CMAKE_UNITY_BUILD OFF)
+
 add_subdirectory(plain)
 add_subdirectory(link)
 

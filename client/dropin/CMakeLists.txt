@@ -41,6 +41,8 @@ foreach(module _cubind_deposits _cubind_imports _cubind_triton sitecustomize)
 endforeach()
 
 add_library(cubind_dropin STATIC frames.cc launch.cc summary_gate.cc tally.cc helper/same_code.cc)
+# Apart, so that `cubind run` loads no OpenSSL.
+set_source_files_properties(helper/same_code.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cubind_dropin PUBLIC cubind_base)
 
 add_executable(cubind-run-helper

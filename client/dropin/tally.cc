@@ -32,7 +32,8 @@ constinit std::atomic<Clock::time_point> resting_until = Clock::time_point::min(
 std::optional<Tally> DecodeTally(std::string_view frame) {
   uint32_t format = 0;
   Tally tally;
-  if (!DecodeFields(frame, format, tally) || format != kTallyFormat || tally.kind > Tally::Kind::kLast) {
+  if (!DecodeFields(frame, format, tally) || format != kTallyFormat ||
+      tally.kind > Tally::Kind::kLast) {
     return std::nullopt;
   }
   return tally;

@@ -311,7 +311,7 @@ TEST_F(Guest, AnOrphanThatHasOverwrittenItsEnvironmentIsStillServed) {
 
 TEST(RunCommand, LoadsNoRpcLibrary) {
   const Finished listed = Execute({{"ldd", CubindProgram()}});
-  EXPECT_THAT(listed.out, AllOf(HasSubstr("libc.so"), Not(ContainsRegex("grpc|protobuf"))));
+  EXPECT_THAT(listed.out, AllOf(HasSubstr("libc.so"), Not(ContainsRegex("grpc|protobuf|crypto"))));
 }
 
 TEST(Shim, NeedsGlibc217AloneAndExportsNoCxxRuntime) {
