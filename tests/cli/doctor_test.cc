@@ -1,4 +1,5 @@
 #include "tests/support/builds.h"
+#include "tests/support/mounts.h"
 
 namespace cubind::test {
 namespace {
@@ -14,6 +15,34 @@ TEST(Doctor, FailsWhenTheDriverLoadsNoToolchainsCode) {
   const Finished finished = Execute(doctor);
   EXPECT_EQ(finished.code, 3);
   EXPECT_THAT(finished.out, HasSubstr("for CUDA 11.8, loads no toolchain's code"));
+}
+
+TEST(Doctor, NamesALackOfPermission) {
+  if (geteuid() != 0 || !MakeMountsPrivate())
+    GTEST_SKIP() << "it takes root to become another user";
+  const TestDaemon daemon;
+  const InstallationForOthers installation;
+  const TempFolder home;
+  std::filesystem::permissions(home.path(), std::filesystem::perms::all);
+  const TempFolder closed;
+  const auto as_nobody = [&](const std::string& command, Variables variables) {
+    variables.insert(
+        {{"CUBIND_CACHE_DIR", home / "cache"}, {"CUBIND_TOOLCHAIN", installation.toolkit.path()}});
+    return Execute({{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+                     installation.program(), command},
+                    variables,
+                    home.path()});
+  };
+  for (const auto& [name, value] : Variables{{"CUBIND_SERVER", daemon.address()},
+                                             {"CUBIND_PACKS", closed / "a.pack"},
+                                             {"CUBIND_SHARED_CACHE", closed / "shared"}}) {
+    const Finished doctor = as_nobody("doctor", {{name, value}});
+    EXPECT_EQ(doctor.code, 3) << name << doctor;
+    EXPECT_THAT(doctor.out + doctor.err,
+                AllOf(HasSubstr("Permission denied"), Not(HasSubstr("Bad file descriptor"))))
+        << name;
+  }
+  as_nobody("stop", {});
 }
 
 }  // namespace

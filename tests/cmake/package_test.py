@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 
-from workspace import BUILD, CHECKOUT, CMAKE, HERE, NVCC, Workspace
+from workspace import BUILD, CHECKOUT, CMAKE, HERE, NVCC, Workspace, cache_variable
 
 
 def fragments_built(log):
@@ -20,6 +20,21 @@ class InstalledPackageTest(Workspace):
     def test_nothing_of_the_tests_is_installed(self):
         folders = {path.name for path in self.prefix.iterdir()}
         self.assertEqual(folders, {"bin", "include", "lib", "libexec", "share"})
+
+    def test_the_demo_builds_all_that_is_installed(self):
+        if cache_variable("CMAKE_GENERATOR") != "Ninja":
+            self.skipTest("only Ninja can say what a target needs")
+        demo = (CHECKOUT / "scripts/demo").read_text()
+        targets = re.search("^compile (.*)", demo, re.MULTILINE)[1].split()
+        ninja = cache_variable("CMAKE_MAKE_PROGRAM")
+        plan = self.output_of(ninja, "-C", BUILD, "-t", "commands", *targets)
+        binaries = {
+            str(path.relative_to(self.prefix))
+            for path in self.prefix.rglob("*")
+            if path.is_file() and not path.is_symlink() and path.read_bytes()[:4] == b"\x7fELF"
+        }
+        self.assertIn("bin/cubind", binaries)
+        self.assertEqual(binaries - set(re.findall(r" -o (\S+)", plan)), set())
 
     def check_builds_and_follows_changes(self, generator):
         project = self.copy_project(generator)

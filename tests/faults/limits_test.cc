@@ -103,6 +103,33 @@ TEST(Limits, ALackOfMemoryIsNoErrorInTheCode) {
   EXPECT_EQ(daemon.stats().code_errors(), 1);
 }
 
+TEST(Limits, AWarmThatLacksMemoryFailsAndTheDaemonGoesOn) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer's malloc ends the process where libc's returns null";
+#endif
+  const TempFolder folder;
+  const std::string pack = folder / "a.pack";
+  const TestDaemon maker;
+  Connection client(maker.settings());
+  ASSERT_TRUE(Build(client, For(Padded(80 * kMiB, kSaxpy))).succeeded());
+  ASSERT_EQ(Execute(maker.Client({"export", "--with-sources", pack})).code, 0);
+
+  // There is room for the threads that warm, but not for the source that one of them reads.
+  const TestDaemon daemon({"--workers", "1", "--packs", pack});
+  ASSERT_EQ(Execute(daemon.Client({"list"})).code, 0);
+  rlimit limit{BytesInStatus(daemon.id(), "VmData:") + 64 * kMiB, RLIM_INFINITY};
+  ASSERT_EQ(prlimit(daemon.id(), RLIMIT_DATA, &limit, nullptr), 0);
+  const Command warm = daemon.Client({"warm", "--arch", "sm_80"});
+  const Finished starved = Execute(warm);
+  EXPECT_NE(starved.code, 0);
+  EXPECT_THAT(starved.err, HasSubstr("the daemon is out of memory"));
+
+  limit.rlim_cur = RLIM_INFINITY;
+  ASSERT_EQ(prlimit(daemon.id(), RLIMIT_DATA, &limit, nullptr), 0);
+  EXPECT_EQ(Execute(warm).code, 0);
+  EXPECT_EQ(daemon.stats().compiles(), 1);
+}
+
 TEST(Limits, ALackOfThreadsIsNamed) {
   if (geteuid() != 0 || !MakeMountsPrivate())
     GTEST_SKIP() << "it takes root, to be a user who runs nothing else";
