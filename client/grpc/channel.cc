@@ -128,11 +128,19 @@ ServerChannel ServerChannel::OpenOwn(SocketPath socket) {
 
 void ServerChannel::Close(ServerChannel channel) {
   static auto& mutex = *new absl::Mutex;
-  static auto& connecting = *new std::list<ServerChannel>;
+  // With the time at which each was closed.
+  static auto& connecting = *new std::list<std::pair<ServerChannel, absl::Time>>;
+  const absl::Time now = absl::Now();
   const absl::MutexLock lock(&mutex);
-  connecting.push_back(std::move(channel));
-  connecting.remove_if([](const ServerChannel& each) {
-    return each.grpc->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_CONNECTING;
+  connecting.emplace_back(std::move(channel), now);
+  connecting.remove_if([now](const auto& entry) {
+    const auto& [each, closed] = entry;
+    const grpc_connectivity_state state = each.grpc->GetState(/*try_to_connect=*/false);
+    if (state != GRPC_CHANNEL_TRANSIENT_FAILURE) return state != GRPC_CHANNEL_CONNECTING;
+    // After an attempt has timed out, this is the state during the next ones too, any of which a
+    // slow server may answer. They never end, so the channel is kept only for a while.
+    return now - each.opened < absl::Milliseconds(kConnectTimeoutMs) ||
+           now - closed > absl::Minutes(1);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/time/clock.h"
 #include "base/net/address.h"
 #include "base/net/socket_path.h"
 #include "client/endpoint.h"
@@ -29,6 +30,7 @@ struct ServerChannel {
   std::string authorization;
   std::optional<SocketPath> socket;
   std::shared_ptr<grpc::Channel> grpc;
+  absl::Time opened = absl::Now();
 };
 
 // gRPC's reason for a failed connection, without its preamble, and with the likely cure.

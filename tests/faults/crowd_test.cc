@@ -163,6 +163,10 @@ TEST(Crowd, AttemptsToConnectThatWereGivenUpLeaveNoSocketAtEitherEnd) {
     const auto transport = Transport::Open(*Address::Parse(daemon.address()), {}).value();
     EXPECT_FALSE(transport->AwaitConnection(absl::Milliseconds(20)).ok());
   }
+  // This one lasts until gRPC has given up too, and has begun its next attempt.
+  auto patient = Transport::Open(*Address::Parse(daemon.address()), {}).value();
+  EXPECT_TRUE(absl::IsUnavailable(patient->AwaitConnection(absl::Minutes(1))));
+  patient.reset();
   daemon.process().Signal(SIGCONT);
   ExpectSocketsToClose(daemon, sockets, own_sockets);
 }
