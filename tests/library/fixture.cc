@@ -1,11 +1,19 @@
 #include "tests/library/fixture.h"
 
+#include <dlfcn.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <sstream>
 
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/os/file.h"
 #include "base/os/install_paths.h"
 #include "tests/support/process.h"
 
@@ -61,6 +69,18 @@ testing::AssertionResult Throws(ErrorCode code, const std::string& text,
   return testing::AssertionFailure() << "it threw nothing";
 }
 
+// GCC 12's AddressSanitizer does not take its allocator's locks around a fork, so a child can wait
+// for one that another thread of its parent held.
+static bool WaitsInsideSanitizer(pid_t child) {
+  // The number of the call, its arguments, and last the address that it was made from.
+  const std::string call = ReadFile(absl::StrCat("/proc/", child, "/syscall")).value_or("");
+  void* address = nullptr;
+  Dl_info library{};
+  return call.starts_with(absl::StrCat(SYS_futex, " ")) &&
+         (std::istringstream(call.substr(call.rfind(' '))) >> address) &&
+         dladdr(address, &library) != 0 && std::strstr(library.dli_fname, "libasan") != nullptr;
+}
+
 bool HoldsInChild(const std::function<testing::AssertionResult()>& check) {
   const pid_t child = fork();
   if (child == 0) {
@@ -75,7 +95,16 @@ bool HoldsInChild(const std::function<testing::AssertionResult()>& check) {
     _exit(1);
   }
   int status = -1;
-  return waitpid(child, &status, 0) == child && status == 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (WaitsInsideSanitizer(child)) {
+      std::fprintf(stderr, "Forking again, as the child waits for a lock of the sanitizer's\n");
+      kill(child, SIGKILL);
+      waitpid(child, nullptr, 0);
+      return HoldsInChild(check);
+    }
+    absl::SleepFor(absl::Milliseconds(5));
+  }
+  return status == 0;
 }
 
 }  // namespace cubind
