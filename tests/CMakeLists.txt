@@ -25,7 +25,7 @@ add_test(NAME CudaHeaders.TheSourcesCompile
          COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/cuda_headers_test.py
                  ${PROJECT_BINARY_DIR} ${CUDAToolkit_INCLUDE_DIRS})
 set_tests_properties(CudaHeaders.TheSourcesCompile PROPERTIES
-  LABELS cuda-version SKIP_RETURN_CODE 77)
+  ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts LABELS cuda-version SKIP_RETURN_CODE 77)
 
 add_subdirectory(base)
 add_subdirectory(cache)

@@ -3,13 +3,13 @@
 Arguments: the build folder, then the include folders of the toolkit that it was made with.
 """
 
-import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
+
+from compile_units import units_of
 
 SKIPPED = 77
 USES_CUDA = re.compile(r"<(cuda|nvrtc|nvJitLink)\.h>|\b(NVJITLINK|NVRTC|CU|CUDA_ERROR)_[A-Z]")
@@ -23,18 +23,23 @@ def main() -> int:
     build, *usual_folders = sys.argv[1:]
     includes = [f"-isystem{folder}" for folder in Path(toolkit).glob("nvidia/*/include")]
     checked = 0
-    for entry in json.loads(Path(build, "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
-        if not set(words) & set(usual_folders) or not entry["file"].endswith(".cc"):
+    for unit in units_of(Path(build)):
+        sources = [
+            source
+            for source in unit.sources
+            if source.suffix == ".cc" and source.exists() and USES_CUDA.search(source.read_text())
+        ]
+        if not sources or not set(unit.options) & set(usual_folders):
             continue
-        if not Path(entry["file"]).exists() or not USES_CUDA.search(
-            Path(entry["file"]).read_text()
-        ):
-            continue
-        words = ["/nonexistent" if word in usual_folders else word for word in words]
-        print(entry["file"], flush=True)
-        subprocess.run([*words, *includes, "-fsyntax-only"], cwd=entry["directory"], check=True)
-        checked += 1
+        options = ["/nonexistent" if word in usual_folders else word for word in unit.options]
+        print(*sources, sep="\n", flush=True)
+        subprocess.run(
+            [unit.compiler, *options, *includes, "-fsyntax-only", "-xc++", "-"],
+            input="".join(f'#include "{source}"\n' for source in sources).encode(),
+            cwd=unit.folder,
+            check=True,
+        )
+        checked += len(sources)
     assert checked >= 5, "the sources that use CUDA were not found"
     return 0
 

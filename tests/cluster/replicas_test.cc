@@ -51,9 +51,10 @@ TEST(Replicas, TakeTurnsAndCoverForTheDeadAndTheSilent) {
   TestDaemon one(kOnLoopback);
   TestDaemon other(kOnLoopback);
   const LoopbackSocket silent;
-  Connection connection({.server = absl::StrCat(one.network_address(), ", ", LoopbackUrl(FreePort()),
-                                                ",", LoopbackUrl(silent.port), ",",
-                                                other.network_address().substr(sizeof "tcp:/"))});
+  Connection connection(
+      {.server = absl::StrCat(one.network_address(), ", ", LoopbackUrl(FreePort()), ",",
+                              LoopbackUrl(silent.port), ",",
+                              other.network_address().substr(sizeof "tcp:/"))});
   const BuildSpec spec = For(Text(kSaxpy));
   for (int i = 0; i < 40; ++i) ASSERT_TRUE(Build(connection, spec).succeeded());
   EXPECT_GE(one.stats().hits(), 5);

@@ -115,8 +115,8 @@ TEST(FolderStore, OpensTheFolderAboveAShardThatIsMissing) {
   const TempFolder folder;
   const UniqueFd events(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
   ASSERT_GE(inotify_add_watch(events.get(), folder.path().c_str(), IN_OPEN), 0);
-  EXPECT_TRUE(
-      absl::IsNotFound(FolderHost(folder.path()).store.Get(Table::kBlobs, NumberedKey(0)).status()));
+  EXPECT_TRUE(absl::IsNotFound(
+      FolderHost(folder.path()).store.Get(Table::kBlobs, NumberedKey(0)).status()));
   char event[1024];
   EXPECT_GT(read(events.get(), event, sizeof event), 0);
 }
