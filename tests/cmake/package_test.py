@@ -132,9 +132,8 @@ class SubprojectTest(Workspace):
     def test_fetch_content_from_git(self):
         self.require("git")
         repository = self.folder / "repository"
-        shutil.copytree(
-            CHECKOUT, repository, ignore=shutil.ignore_patterns(".*", "build", BUILD.name)
-        )
+        outputs = shutil.ignore_patterns(".*", "build", "dist", BUILD.name)
+        shutil.copytree(CHECKOUT, repository, ignore=outputs)
         git = ["git", "-C", repository, "-c", "user.name=Test", "-c", "user.email=test@invalid"]
         self.output_of(*git, "init", "--initial-branch=main")
         self.output_of(*git, "add", ".")
