@@ -27,7 +27,16 @@
 
 namespace cubind {
 
-// Returns "`context`: message", with the same code.
+// Code decides by a failure's code or cause, never by its message. A cause is a short text for
+// machines, and travels from a server to its client.
+absl::Status WithCause(absl::Status status, absl::string_view cause);
+// Empty if it has none.
+std::string CauseOf(const absl::Status& status);
+
+// Returns a failure with the same code and cause.
+absl::Status WithMessage(const absl::Status& status, absl::string_view message);
+
+// Returns "`context`: message", with the same code and cause.
 absl::Status WithContext(const absl::Status& status, absl::string_view context);
 
 // Returns "`context`: " and the text of errno, with the given code.

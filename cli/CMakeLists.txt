@@ -1,5 +1,5 @@
 add_library(cubind_run_command STATIC command_line.cc miss_watch.cc module.cc run.cc)
-target_link_libraries(cubind_run_command PUBLIC cubind_dropin cubind_settings CLI11::CLI11)
+target_link_libraries(cubind_run_command PUBLIC cubind_launch CLI11::CLI11)
 
 add_library(cubind_commands MODULE
   build_command.cc
@@ -26,9 +26,12 @@ add_library(cubind_commands MODULE
   warm.cc)
 target_link_libraries(cubind_commands PRIVATE
   cubind_calls cubind_driver cubind_run_command nlohmann_json::nlohmann_json)
-# With -Bsymbolic, exporting the messages costs no look-ups at the start.
-target_link_options(cubind_commands PRIVATE
-  LINKER:-Bsymbolic ${CUBIND_NO_UNDEFINED})
+file(GLOB tools CONFIGURE_DEPENDS
+  ../client/agent/tools/*.cc ../client/guest/python/frameworks/[a-z]*.py)
+list(TRANSFORM tools REPLACE "^.*/(.*)[.][a-z]+$" "\"\\1\"")
+list(JOIN tools "," tools)
+target_compile_definitions(cubind_commands PRIVATE CUBIND_TOOL_NAMES=${tools})
+target_link_options(cubind_commands PRIVATE LINKER:-Bsymbolic ${CUBIND_NO_UNDEFINED})
 set_target_properties(cubind_commands PROPERTIES
   OUTPUT_NAME cubind-commands
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cubind)
@@ -37,4 +40,4 @@ add_executable(cubind-cli front.cc)
 add_dependencies(cubind-cli cubind_commands cubind_grpc_module)
 target_link_libraries(cubind-cli PRIVATE cubind_run_command)
 set_target_properties(cubind-cli PROPERTIES OUTPUT_NAME cubind)
-add_dependencies(cubind-cli cubind-daemon cubind-run-helper cubind-run-tool cubind_dropin_shim)
+add_dependencies(cubind-cli cubind-daemon cubind-agent cubind-run-tool cubind_shim)

@@ -17,7 +17,7 @@
 #include "cli/json.h"
 #include "cli/progress.h"
 #include "cli/targets.h"
-#include "client/files/client_disk.h"
+#include "client/service/files/client_disk.h"
 
 namespace cubind::cli {
 namespace {

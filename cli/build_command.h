@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "cli/command_line.h"
-#include "client/build_spec.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
+#include "client/service/files/build_spec.h"
 
 namespace cubind::cli {
 

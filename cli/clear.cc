@@ -1,7 +1,7 @@
 #include <iostream>
 
 #include "cli/command_line.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 
 namespace cubind::cli {
 

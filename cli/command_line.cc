@@ -85,8 +85,8 @@ std::optional<int> CommandLine::Parse(Arguments arguments) {
     std::cerr << app_->get_name() << ": " << error.what() << "; see --help\n";
     return kWrongCall;
   }
-  if (const absl::Status status = settings_.Check(); !status.ok()) {
-    std::cerr << app_->get_name() << ": " << Printable(status.message()) << "\n";
+  if (const std::string problem = settings_.Problem(); !problem.empty()) {
+    std::cerr << app_->get_name() << ": " << Printable(problem) << "\n";
     return kWrongCall;
   }
   return std::nullopt;
@@ -94,26 +94,18 @@ std::optional<int> CommandLine::Parse(Arguments arguments) {
 
 void CommandLine::AddClientFlags() {
   app_->option_defaults()->group(kClientGroup);
-  Add("--server", "ADDRESS", settings_.server,
-      "unix:PATH, tls://HOST:PORT, tcp://HOST:PORT, or a list of replicas with commas "
-      "(CUBIND_SERVER); CUBIND_TOKEN has its token");
-  Add("--server-ca", "FILE", settings_.server_ca,
-      "The authority behind the server's certificate (CUBIND_SERVER_CA)");
-  Add("--client-cert", "FILE", settings_.client_cert,
-      "This client's certificate, for mutual TLS (CUBIND_CLIENT_CERT)");
-  Add("--client-key", "FILE", settings_.client_key, "Its private key (CUBIND_CLIENT_KEY)");
-  Add("--fallback", "local", settings_.fallback,
-      "Use your own daemon when the server cannot be reached, or lacks your "
-      "toolchain (CUBIND_FALLBACK)");
-  Add("--use-toolchain", "PIN", settings_.toolchain,
-      "A version such as 12.9, an id, or a folder (CUBIND_USE_TOOLCHAIN)");
-  AddSwitch("--keep-paths", settings_.keep_paths,
-            "Share no result with another folder, whatever it holds (CUBIND_KEEP_PATHS)");
-  Add("--accept", "paths", settings_.accept,
-      "Take results that hold another checkout's folders, in __FILE__, asserts and debug "
-      "information (CUBIND_ACCEPT)");
-  Add("--allow-path", "PATH", settings_.allow_paths,
-      "A file or folder that the server may be given; may be repeated (CUBIND_ALLOW_PATH)");
+  for (const Settings::Row& row : Settings::Rows()) {
+    if (row.flag == nullptr) continue;
+    const std::string help = Concat(row.help, " (", row.variable, ")");
+    const auto add = [&]<typename Value>(Value Settings::*field) {
+      if constexpr (std::is_same_v<Value, bool>) {
+        AddSwitch(row.flag, settings_.*field, help);
+      } else {
+        Add(row.flag, row.value_name, settings_.*field, help);
+      }
+    };
+    std::visit(add, row.field);
+  }
 }
 
 }  // namespace cubind::cli

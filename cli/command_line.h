@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "client/settings.h"
+#include "client/wire/settings.h"
 
 namespace CLI {
 class App;

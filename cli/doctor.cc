@@ -6,13 +6,13 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/os/cache_folder.h"
-#include "base/os/environment.h"
+#include "base/plain/environment.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/command_line.h"
 #include "cli/driver.h"
-#include "client/connection.h"
-#include "client/library/driver/driver_api.h"
+#include "client/guest/library/driver/driver_api.h"
+#include "client/service/connection.h"
 
 namespace cubind::cli {
 namespace {

@@ -1,6 +1,6 @@
 #include "cli/driver.h"
 
-#include "client/library/driver/driver_api.h"
+#include "client/guest/library/driver/driver_api.h"
 
 namespace cubind {
 

@@ -14,11 +14,13 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/targets.h"
+#include "client/service/connection.h"
 
 namespace cubind::cli {
 namespace {
 
-constexpr std::array kTools = {"nvrtc", "nvjitlink", "nvcc", "ptxas", "triton"};
+// The workers' compilers, and one for each file of a tool or a framework.
+constexpr std::array kOwnTools = {"nvrtc", "nvjitlink", CUBIND_TOOL_NAMES};
 // A number from here on is a Unix time, and a smaller one a span of seconds.
 constexpr double kFirstUnixTime = 1e9;
 
@@ -47,11 +49,24 @@ absl::StatusOr<absl::Duration> TimeSince(absl::string_view typed) {
                    "2026-05-01T12:00, or a Unix time"));
 }
 
+// A client may deposit under any name.
+absl::Status CheckTool(const std::string& tool, const Settings& settings) {
+  if (std::ranges::count(kOwnTools, tool) > 0) return absl::OkStatus();
+  v1::ListRequest request;
+  request.mutable_filter()->add_tools(tool);
+  CUBIND_ASSIGN_OR_RETURN(const v1::ListResponse list, Connection(settings).List(request));
+  if (!list.entries().empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("--tool: '", Printable(tool), "' is none of ",
+                                                 absl::StrJoin(kOwnTools, ", "),
+                                                 ", and no entry has it"));
+}
+
 }  // namespace
 
-FilterFlags::FilterFlags(CommandLine& line) {
+FilterFlags::FilterFlags(CommandLine& line) : settings_(line.settings()) {
   line.Add("--arch", "LIST", arch_, "Only those for these GPUs, such as sm_90, or native");
-  line.Add("--tool", "LIST", tools_, "Only those of these tools: " + absl::StrJoin(kTools, ", "));
+  line.Add("--tool", "LIST", tools_,
+           "Only those of these tools, such as " + absl::StrJoin(kOwnTools, ", "));
   line.Add("--since", "TIME", since_,
            "Only those made or used since then: 30m, 7d, 2026-05-01T12:00, or a Unix time");
 }
@@ -66,10 +81,7 @@ absl::StatusOr<v1::EntryFilter> FilterFlags::Read() const {
   for (const std::string& list : tools_) {
     for (const absl::string_view name : absl::StrSplit(list, ',')) {
       const std::string tool = absl::AsciiStrToLower(absl::StripAsciiWhitespace(name));
-      if (std::ranges::count(kTools, tool) == 0) {
-        return absl::InvalidArgumentError(absl::StrCat(
-            "--tool: '", Printable(name), "' is none of ", absl::StrJoin(kTools, ", ")));
-      }
+      CUBIND_RETURN_IF_ERROR(CheckTool(tool, settings_));
       filter.add_tools(tool);
     }
   }

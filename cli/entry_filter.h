@@ -18,6 +18,7 @@ class FilterFlags {
   absl::StatusOr<v1::EntryFilter> Read() const;
 
  private:
+  const Settings& settings_;
   std::vector<std::string> arch_;
   std::vector<std::string> tools_;
   std::string since_;

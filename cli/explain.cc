@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "cli/command_line.h"
 #include "cli/json.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 
 namespace cubind::cli {
 

@@ -14,8 +14,8 @@
 #include "base/units.h"
 #include "cli/entry_filter.h"
 #include "cli/progress.h"
-#include "client/connection.h"
-#include "client/own_daemon.h"
+#include "client/service/connection.h"
+#include "client/service/own_daemon.h"
 
 namespace cubind::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "cli/command_line.h"
 #include "cli/progress.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 
 namespace cubind::cli {
 namespace {

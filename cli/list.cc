@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "cli/entry_filter.h"
 #include "cli/json.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 
 namespace cubind::cli {
 namespace {

@@ -2,14 +2,14 @@
 
 #include "base/status.h"
 #include "cli/module.h"
-#include "client/grpc/grpc_transport.h"
+#include "client/service/grpc/rpc_channel.h"
 
 namespace cubind {
 
-absl::StatusOr<const GrpcTransports*> FindGrpcTransports() {
+absl::StatusOr<RpcChannel::Opener> RpcChannel::FindOpener() {
   static const auto& found = *new auto(cli::LoadFromModule("libcubind-grpc.so", "kCubindGrpc"));
   CUBIND_RETURN_IF_ERROR(found.status());
-  return static_cast<const GrpcTransports*>(*found);
+  return *static_cast<const Opener*>(*found);
 }
 
 }  // namespace cubind

@@ -17,7 +17,7 @@
 
 #include "absl/strings/str_split.h"
 #include "base/os/file.h"
-#include "client/dropin/launch.h"
+#include "client/agent/launch.h"
 
 namespace cubind::cli {
 namespace {
@@ -28,14 +28,14 @@ constexpr char kSawNothing[] =
     "its own cache: run it with an empty home folder. Or it compiles nothing, has its compiler "
     "linked in statically, or compiles as another user or with a cleared environment";
 
-// What the helper writes to the pipe.
+// What the agent writes to the pipe.
 class MissLines {
  public:
   explicit MissLines(UniqueFd pipe) : pipe_(std::move(pipe)) {
     fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
   }
 
-  // Negative once the helper has ended.
+  // Negative once the agent has ended.
   int fd() const { return pipe_.get(); }
 
   void Drain() {
@@ -51,12 +51,12 @@ class MissLines {
     for (const absl::string_view line : absl::StrSplit(text_, '\n', absl::SkipEmpty())) {
       ++misses[line];
     }
-    const bool saw_call = misses.erase(dropin::kSawCallLine) > 0;
-    const bool saw_all = misses.erase(dropin::kSawAllLine) > 0 || pipe_.valid();
+    const bool saw_call = misses.erase(agent::kSawCallLine) > 0;
+    const bool saw_all = misses.erase(agent::kSawAllLine) > 0 || pipe_.valid();
     if (!misses.empty()) {
       Name(misses);
     } else if (!saw_all) {
-      std::cerr << "cubind run: --fail-on-miss: the helper ended early, so misses went unseen\n";
+      std::cerr << "cubind run: --fail-on-miss: the agent ended early, so misses went unseen\n";
     } else if (!saw_call && !has_program_failed) {
       std::cerr << "cubind run: --fail-on-miss: " << kSawNothing << "\n";
     }

@@ -4,7 +4,7 @@
 #include "absl/strings/escaping.h"
 #include "base/text.h"
 #include "cli/command_line.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 
 namespace cubind::cli {
 

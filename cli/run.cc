@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/command_line.h"
 #include "cli/miss_watch.h"
-#include "client/dropin/launch.h"
+#include "client/agent/launch.h"
 
 namespace cubind::cli {
 namespace {
@@ -18,19 +18,15 @@ constexpr int kCannotExecute = 126;
 constexpr int kNoSuchProgram = 127;
 
 // Returns only if that fails.
-int Become(std::vector<std::string>& program, const dropin::RunOptions& options) {
-  if (const absl::Status status = dropin::PrepareRun(options); !status.ok()) {
+int Become(const std::vector<std::string>& program, const agent::RunOptions& options) {
+  if (const absl::Status status = agent::PrepareRun(options); !status.ok()) {
     const bool needs_cache = options.misses_fd >= 0;
     std::cerr << "cubind run: " << (needs_cache ? "" : "going on without the cache: ")
               << status.message() << "\n";
     if (needs_cache) return kRunFailed;
   }
 
-  std::vector<char*> words;
-  words.reserve(program.size() + 1);
-  for (std::string& word : program) words.push_back(word.data());
-  words.push_back(nullptr);
-  execvp(words.front(), words.data());
+  execvp(program.front().c_str(), CStrings(program).data());
   const int error = errno;
   std::cerr << "cubind run: cannot run '" << Printable(program.front())
             << "': " << std::strerror(error) << "\n";
@@ -40,10 +36,8 @@ int Become(std::vector<std::string>& program, const dropin::RunOptions& options)
 }  // namespace
 
 int Run(const Arguments& arguments) {
-  CommandLine line(
-      "run",
-      "Run a program, and serve its calls of NVRTC, nvJitLink, nvcc and ptxas from the cache.");
-  dropin::RunOptions options;
+  CommandLine line("run", "Run a program, and serve what it compiles from the cache.");
+  agent::RunOptions options;
   std::vector<std::string> program;
   line.AddSwitch("--summary", options.summary,
                  "At the end, print hits, compiles, and calls that were passed through");

@@ -10,7 +10,7 @@
 #include "base/units.h"
 #include "cli/command_line.h"
 #include "cli/json.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 
 namespace cubind::cli {
 namespace {

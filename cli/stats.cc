@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "cli/command_line.h"
 #include "cli/json.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 #include "proto/stats_table.h"
 
 namespace cubind::cli {

@@ -2,7 +2,7 @@
 
 #include "cli/command_line.h"
 #include "cli/progress.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 
 namespace cubind::cli {
 

@@ -7,7 +7,7 @@
 #include "cli/command_line.h"
 #include "cli/progress.h"
 #include "cli/targets.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 
 namespace cubind::cli {
 

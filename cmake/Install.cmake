@@ -32,7 +32,8 @@ endfunction()
 
 cubind_install_binaries(${PROJECT_SOURCE_DIR})
 install(DIRECTORY client/include/cubind DESTINATION include)
-install(DIRECTORY client/dropin/python DESTINATION lib/cubind PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY client/guest/python DESTINATION lib/cubind FILES_MATCHING PATTERN *.py
+        PATTERN __pycache__ EXCLUDE)
 install(FILES proto/cubind/v1/cubind.proto DESTINATION share/cubind/proto/cubind/v1)
 install(DIRECTORY docs/ DESTINATION share/doc/cubind)
 

@@ -11,9 +11,8 @@
 
 namespace cubind {
 
-// How the daemon's refusal starts when it needs such a copy.
-inline constexpr absl::string_view kLibraryUnseen =
-    "the daemon does not see the client's build of ";
+// The cause of the daemon's refusal when it needs such a copy.
+inline constexpr char kLibraryUnseen[] = "library-unseen";
 
 // Where the copy of the library at `path` is, or would be.
 std::string HandedLibraryPath(const std::string& cache_folder, const std::string& path,

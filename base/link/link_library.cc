@@ -11,6 +11,7 @@
 #include "base/plain/encoding.h"
 #include "base/plain/fragment_kind.h"
 #include "base/plain/option_words.h"
+#include "base/plain/strings.h"
 #include "base/plain/tool_outputs.h"
 
 namespace cubind::linking {
@@ -134,12 +135,13 @@ Linked LinkLibrary::Run(const LinkOrder& order, const std::vector<std::string>& 
     return Without(take_complaints(), {"@E@", "@W@", "@I@", "@O@"}) +
            (handle != nullptr ? FetchLog(handle, error_log_size_, error_log_) : "");
   };
-  std::vector<const char*> options = CStrings(order.options);
+  std::vector<char*> options = CStrings(order.options);
   const auto create = [&] {
     take_complaints();
     // 12.0 and 12.4 crash on destroying a handle whose options they refused.
     handle = nullptr;
-    return create_(&handle, options.size(), options.data()) == NVJITLINK_SUCCESS;
+    return create_(&handle, options.size() - 1, const_cast<const char**>(options.data())) ==
+           NVJITLINK_SUCCESS;
   };
   if (!create()) {
     options.erase(options.begin() + 1);

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/limits.h"
+#include "base/status.h"
 
 namespace cubind {
 namespace {
@@ -135,8 +136,9 @@ FileState FileObserver::Unreadable(const std::string& path, absl::Status why, ui
 }
 
 absl::Status UnreadableFileError(absl::string_view path) {
-  return absl::InvalidArgumentError(
-      absl::StrCat("the compile needs ", path, ", which is there but cannot be read"));
+  return WithCause(absl::InvalidArgumentError(absl::StrCat("the compile needs ", path,
+                                                           ", which is there but cannot be read")),
+                   "unreadable-" + Digest::Of(path).Hex());
 }
 
 }  // namespace cubind

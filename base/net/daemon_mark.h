@@ -3,7 +3,7 @@
 namespace cubind {
 
 // The trailing metadata in which a server says what it is, in every answer. So a client learns at
-// no round trip's cost whether its own daemon should be replaced. The first release sends none.
+// no round trip's cost whether its own daemon should be replaced.
 inline constexpr char kDaemonMarkName[] = "cubind-daemon";
 
 // Its first word. A daemon that was started on demand adds its HardLimits. A client replaces its

@@ -4,10 +4,11 @@
 
 namespace cubind {
 
+inline constexpr char kCauseMetadata[] = "cubind-cause";
 inline constexpr char kLayersMetadata[] = "cubind-layers-bin";
 inline constexpr char kNoticeMetadata[] = "cubind-notice-bin";
 
-// How the message of FAILED_PRECONDITION starts when a server lacks the toolchain that is needed.
-inline constexpr char kNoToolchainFits[] = "no toolchain fits: ";
+// The cause of FAILED_PRECONDITION when a server lacks the toolchain that is needed.
+inline constexpr char kNoToolchainFits[] = "no-toolchain";
 
 }  // namespace cubind

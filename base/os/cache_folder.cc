@@ -15,10 +15,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/digest.h"
-#include "base/os/environment.h"
 #include "base/os/file.h"
 #include "base/os/mount_guard.h"
 #include "base/os/writers.h"
+#include "base/plain/environment.h"
 #include "base/status.h"
 
 namespace cubind {

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
@@ -15,68 +14,20 @@
 namespace cubind {
 namespace {
 
-int64_t Nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
-
 absl::Status CannotWrite(const std::string& path) {
   return ErrnoStatus(absl::StatusCode::kInvalidArgument, absl::StrCat("cannot write ", path));
 }
 
 }  // namespace
 
-UniqueFd::~UniqueFd() {
-  if (fd_ >= 0) close(fd_);
-}
-
-FileStamp FileStamp::Of(const struct stat& info) {
-  return {info.st_dev, info.st_ino, static_cast<uint64_t>(info.st_size), Nanoseconds(info.st_mtim),
-          Nanoseconds(info.st_ctim)};
-}
-
-std::optional<FileStamp> FileStamp::OfPath(const std::string& path) {
-  struct stat info {};
-  if (stat(path.c_str(), &info) != 0) return std::nullopt;
-  return Of(info);
-}
-
 absl::StatusOr<std::string> ReadFile(const std::string& path, uint64_t max_size) {
-  const auto failure = [&] {
-    return ErrnoStatus(
-        errno == ENOENT ? absl::StatusCode::kNotFound : absl::StatusCode::kInvalidArgument,
-        absl::StrCat("cannot read ", path));
-  };
-  const auto too_large = [&] {
+  if (std::optional<std::string> data = ReadWholeFile(path, max_size)) return *std::move(data);
+  if (errno == EFBIG) {
     return absl::OutOfRangeError(absl::StrCat(path, " has more than ", max_size, " bytes"));
-  };
-  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
-  struct stat info {};
-  if (!fd.valid() || fstat(fd.get(), &info) != 0) return failure();
-  if (static_cast<uint64_t>(info.st_size) > max_size) return too_large();
-
-  // One spare byte lets the read that meets the end fit without growing.
-  std::string data(info.st_size + 1, '\0');
-  size_t size = 0;
-  while (true) {
-    if (size == data.size())
-      data.resize(size + 1 + std::min<uint64_t>(size + 4096, max_size - size));
-    const ssize_t count = read(fd.get(), data.data() + size, data.size() - size);
-    if (count == 0) break;
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return failure();
-    size += count;
-    if (size > max_size) return too_large();
   }
-  data.resize(size);
-  return data;
-}
-
-bool WriteAll(int fd, absl::string_view data) {
-  while (!data.empty()) {
-    const ssize_t count = write(fd, data.data(), data.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return false;
-    data.remove_prefix(count);
-  }
-  return true;
+  return ErrnoStatus(
+      errno == ENOENT ? absl::StatusCode::kNotFound : absl::StatusCode::kInvalidArgument,
+      absl::StrCat("cannot read ", path));
 }
 
 absl::Status WriteFile(const std::string& path, absl::string_view data) {

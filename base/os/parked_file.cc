@@ -3,51 +3,33 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <cstring>
+
+#include "base/plain/frame_socket.h"
 
 namespace cubind {
-namespace {
-
-struct Message {
-  char byte = 0;
-  iovec data{&byte, 1};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
-  msghdr header{
-      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-};
-
-}  // namespace
 
 std::optional<ParkedFile> ParkedFile::Of(const UniqueFd& file) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) != 0) return std::nullopt;
   const UniqueFd sender(ends[0]);
   ParkedFile parked{UniqueFd(ends[1])};
-  Message message;
-  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  rights->cmsg_len = CMSG_LEN(sizeof(int));
-  const int fd = file.get();
-  std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-  if (sendmsg(sender.get(), &message.header, MSG_DONTWAIT) != 1) return std::nullopt;
+  char byte = 0;
+  iovec part{&byte, 1};
+  if (SendWithDescriptor(sender.get(), {&part, 1}, file.get(), MSG_DONTWAIT) != 1) {
+    return std::nullopt;
+  }
   // Not every sandbox's kernel hands a file to one who only peeks.
   if (!parked.Borrow().valid() || !parked.Borrow().valid()) return std::nullopt;
   return parked;
 }
 
 UniqueFd ParkedFile::Borrow() const {
-  Message message;
-  if (recvmsg(socket_.get(), &message.header, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0) {
-    return {};
-  }
-  int fd = -1;
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header)) {
-    std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-  } else {
-    errno = EMFILE;
-  }
-  return UniqueFd(fd);
+  char byte = 0;
+  UniqueFd file;
+  const ssize_t count =
+      ReceiveWithDescriptor(socket_.get(), {&byte, 1}, file, MSG_PEEK | MSG_DONTWAIT);
+  if (count >= 0 && !file.valid()) errno = EMFILE;
+  return file;
 }
 
 }  // namespace cubind

@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "base/os/file.h"
+#include "base/plain/strings.h"
 #include "base/status.h"
 
 namespace cubind {
@@ -22,14 +23,6 @@ namespace {
 
 // It follows the standard streams.
 constexpr int kProgramFd = 3;
-
-std::vector<char*> Pointers(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 struct ChildSetup {
   const char* path;
@@ -103,8 +96,8 @@ absl::StatusOr<pid_t> Spawn(const SpawnRequest& request) {
     if (!files.back().valid()) return ErrnoStatus(absl::StatusCode::kUnavailable, failure);
   }
   const std::string path = has_file ? PathOfDescriptor(kProgramFd) : request.program;
-  const std::vector<char*> arguments = Pointers(request.arguments);
-  const std::vector<char*> environment = Pointers(request.environment);
+  const std::vector<char*> arguments = CStrings(request.arguments);
+  const std::vector<char*> environment = CStrings(request.environment);
 
   sigset_t all;
   sigset_t before;
@@ -131,14 +124,6 @@ char ProcessState(pid_t process) {
   // The state follows the name, which may hold any character.
   const size_t name_end = fields.rfind(") ");
   return name_end == std::string::npos ? '\0' : fields[name_end + 2];
-}
-
-std::vector<std::string> CurrentEnvironment() {
-  std::vector<std::string> variables;
-  for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
-    variables.emplace_back(*variable);
-  }
-  return variables;
 }
 
 }  // namespace cubind

@@ -34,7 +34,4 @@ char ProcessState(pid_t process);
 // Safe between fork and exec.
 void CloseDescriptorsFrom(int first);
 
-// This process's variables, as NAME=VALUE.
-std::vector<std::string> CurrentEnvironment();
-
 }  // namespace cubind

@@ -1,8 +1,9 @@
-# What libcubind.so shares with the rest. It goes into other people's programs, so nothing here may
+# What the guests share with the rest. They go into other people's programs, so nothing here may
 # need more than the standard library.
 add_library(cubind_plain STATIC
   elf_sections.cc
   file_times.cc
+  files.cc
   fragment_kind.cc
   frame_socket.cc
   installation.cc

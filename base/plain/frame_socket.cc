@@ -2,13 +2,11 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <cstring>
 
 namespace cubind {
 namespace {
@@ -58,8 +56,7 @@ bool SendFrame(int socket, std::string_view frame, int patience_ms) {
     const size_t of_frame = done - of_size;
     iovec parts[] = {{reinterpret_cast<char*>(&size) + of_size, sizeof size - of_size},
                      {const_cast<char*>(frame.data()) + of_frame, size - of_frame}};
-    const msghdr message{.msg_iov = parts, .msg_iovlen = 2};
-    return sendmsg(socket, &message, flags | MSG_NOSIGNAL);
+    return SendWithDescriptor(socket, parts, -1, flags);
   };
   return size <= kMaxFrameSize &&
          Transfer(socket, POLLOUT, sizeof size + size, patience_ms, send_both);
@@ -75,15 +72,31 @@ std::optional<std::string> ReceiveFrame(int socket, int patience_ms) {
   return frame;
 }
 
-std::string FileSystemView() {
-  std::string view;
-  for (const char* path : {"/", "/proc/self/ns/mnt"}) {
-    struct stat info {};
-    // The shim runs on a glibc that does not export stat.
-    syscall(SYS_stat, path, &info);
-    view += std::to_string(info.st_dev) + ':' + std::to_string(info.st_ino) + ' ';
+ssize_t SendWithDescriptor(int socket, std::span<iovec> parts, int fd, int flags) {
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {};
+  msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+  if (fd >= 0) {
+    const cmsghdr rights{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(control, &rights, sizeof rights);
+    std::memcpy(control + CMSG_LEN(0), &fd, sizeof fd);
+    message.msg_control = control;
+    message.msg_controllen = sizeof control;
   }
-  return view;
+  return sendmsg(socket, &message, flags | MSG_NOSIGNAL);
+}
+
+ssize_t ReceiveWithDescriptor(int socket, iovec part, UniqueFd& received, int flags) {
+  int fd = -1;
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {};
+  msghdr message{
+      .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  const ssize_t count = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
+  const cmsghdr* rights = count > 0 ? CMSG_FIRSTHDR(&message) : nullptr;
+  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+    std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+    received = UniqueFd(fd);
+  }
+  return count;
 }
 
 }  // namespace cubind

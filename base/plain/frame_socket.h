@@ -1,11 +1,16 @@
 #pragma once
 
+#include <sys/uio.h>
+
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
-// How code in a user's program talks to a helper process: frames, each after its length.
+#include "base/plain/files.h"
+
+// How cubind's processes talk over a Unix socket: in frames, each after its length.
 namespace cubind {
 
 inline constexpr uint64_t kMaxFrameSize = uint64_t{1} << 30;
@@ -16,7 +21,9 @@ inline constexpr int kEndlessPatience = -1;
 bool SendFrame(int socket, std::string_view frame, int patience_ms);
 std::optional<std::string> ReceiveFrame(int socket, int patience_ms);
 
-// Equal in two processes when a path means the same file to both.
-std::string FileSystemView();
+// As sendmsg and recvmsg, with a descriptor that travels with the first byte. `fd` may be -1, and
+// `received` is left alone if none comes. SendWithDescriptor never raises SIGPIPE.
+ssize_t SendWithDescriptor(int socket, std::span<iovec> parts, int fd, int flags = 0);
+ssize_t ReceiveWithDescriptor(int socket, iovec part, UniqueFd& received, int flags = 0);
 
 }  // namespace cubind

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "base/os/environment.h"
+#include "base/plain/environment.h"
 #include "base/plain/strings.h"
 
 namespace cubind {

@@ -7,15 +7,17 @@
 #include <filesystem>
 #include <string_view>
 
-#include "base/os/environment.h"
+#include "base/plain/environment.h"
 #include "base/plain/strings.h"
+#include "base/processor/processor.h"
 
 namespace cubind {
 namespace {
 
 bool IsSystemFolder(std::string_view folder) {
   if (folder.starts_with("/usr/")) folder.remove_prefix(4);
-  return folder == "/lib" || folder == "/lib64" || folder == "/lib/x86_64-linux-gnu";
+  return folder == "/lib" || folder == "/lib64" ||
+         folder == Concat("/lib/", processor::kMultiarchName);
 }
 
 // `object` is the name of a loaded library, or null for the main program.

@@ -39,6 +39,15 @@ std::string Join(const auto& parts, std::string_view separator) {
   return result;
 }
 
+// The texts as C takes them, with a null after the last. They must outlive it.
+std::vector<char*> CStrings(const auto& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(std::size(texts) + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 // The pieces between any of the separators, without the empty ones.
 inline std::vector<std::string_view> Pieces(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> pieces;

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-// Passing texts to NVRTC and nvJitLink, and taking what they made.
+// Taking what NVRTC and nvJitLink made.
 namespace cubind {
 
 // Calls one of the libraries' pairs of functions, get-the-size then get-the-bytes. Both return
@@ -32,14 +31,6 @@ std::string FetchLog(Handle handle, GetSize get_size, GetData get_data) {
   std::string log = FetchBytes(handle, get_size, get_data);
   log.erase(log.find_last_not_of('\0') + 1);
   return log;
-}
-
-template <typename Strings>
-std::vector<const char*> CStrings(const Strings& strings) {
-  std::vector<const char*> pointers;
-  pointers.reserve(strings.size());
-  for (const std::string& text : strings) pointers.push_back(text.c_str());
-  return pointers;
 }
 
 }  // namespace cubind

@@ -4,9 +4,10 @@
 
 #include <filesystem>
 
-#include "base/os/environment.h"
+#include "base/plain/environment.h"
 #include "base/plain/installation.h"
 #include "base/plain/strings.h"
+#include "base/processor/processor.h"
 
 namespace cubind {
 namespace {
@@ -46,13 +47,14 @@ std::string FindLibrary(const std::string& folder, const std::string& name) {
 
 // One folder with lib/ and include/: NVIDIA's installer, conda, and the wheels since CUDA 13.
 void AddUnifiedLayout(const std::string& folder, std::vector<ToolchainLayout>& layouts) {
+  const std::string target = Concat("targets/", processor::kCudaTargetName);
   for (const std::string& libraries :
-       Glob(folder, "{targets/x86_64-linux/lib,lib64,lib,lib/x86_64-linux-gnu,.}")) {
+       Glob(folder, Concat("{", target, "/lib,lib64,lib,lib/", processor::kMultiarchName, ",.}"))) {
     ToolchainLayout layout{folder, FindLibrary(libraries, "libnvrtc"),
                            FindLibrary(libraries, "libnvJitLink")};
     if (layout.nvrtc.empty() && layout.nvjitlink.empty()) continue;
-    for (const char* place : {"/targets/x86_64-linux/include", "/include"}) {
-      const std::string include = folder + place;
+    for (const std::string& include :
+         {Concat(folder, "/", target, "/include"), folder + "/include"}) {
       const bool has_headers = !Glob(include, "{cuda_runtime_api.h,cccl,cub}").empty();
       if (has_headers) layout.landmarks = {include + "/cuda_runtime_api.h"};
       layout.landmarks.push_back(include);

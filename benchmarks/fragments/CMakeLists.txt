@@ -30,5 +30,5 @@ if(TARGET poly)
   target_link_libraries(launch_benchmark PRIVATE poly CUDA::cudart_static)
 endif()
 
-add_executable(relay_benchmark relay_benchmark.cc)
-target_link_libraries(relay_benchmark PRIVATE cubind::client cubind_test_support)
+add_executable(agent_benchmark agent_benchmark.cc)
+target_link_libraries(agent_benchmark PRIVATE cubind::client cubind_test_support)

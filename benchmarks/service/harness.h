@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "benchmarks/timing.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 #include "tests/support/daemon.h"
 #include "tests/support/direct.h"
 

@@ -8,12 +8,13 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "base/cuda/handed_library.h"
 #include "base/manifest/virtual_path.h"
 #include "base/status.h"
 #include "cache/keys.h"
 #include "server/admin/catalogue.h"
 #include "server/admin/rebuild.h"
-#include "server/toolchain/refusals.h"
 
 namespace cubind {
 namespace {
@@ -114,7 +115,7 @@ absl::Status Warm(Service& service, const std::shared_ptr<Layers>& layers,
   // A wrong target or toolchain is one error, not one for each recipe.
   const absl::Status usable =
       service.toolchains().Choose(request.toolchain(), {targets}, request.toolkits()).status();
-  if (absl::IsInvalidArgument(usable) || IsLibraryUnseen(usable) ||
+  if (absl::IsInvalidArgument(usable) || CauseOf(usable) == kLibraryUnseen ||
       request.toolchain().ByteSizeLong() > 0) {
     CUBIND_RETURN_IF_ERROR(usable);
   }

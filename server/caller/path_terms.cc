@@ -14,6 +14,7 @@
 #include "base/manifest/held_names.h"
 #include "base/manifest/virtual_path.h"
 #include "base/os/file.h"
+#include "base/text.h"
 #include "server/tool/earlier_results.h"
 #include "server/tool/source_text.h"
 

@@ -9,7 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/os/environment.h"
+#include "base/plain/environment.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "cache/layers/shared_tier.h"

@@ -42,7 +42,10 @@ Digest KeyOfNoOtherFlight() {
 absl::StatusOr<std::vector<Answer>> Resolver::Resolve(absl::Span<const Job> jobs) {
   std::vector<Answer> answers(jobs.size());
   std::list<Pending> waiting;
-  for (size_t i = 0; i < jobs.size(); ++i) waiting.push_back({jobs[i], answers[i], jobs[i].key});
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const Job& job = jobs[i];
+    waiting.push_back({job, answers[i], job.joins_others ? job.key : KeyOfNoOtherFlight()});
+  }
   const auto is_answered = [](const Pending& pending) { return pending.answer.outcome != nullptr; };
   const auto has_ended = [this](const Pending& pending) {
     if (pending.wait) return pending.wait->is_over();
@@ -95,7 +98,12 @@ absl::Status Resolver::FindOrJoin(Pending& pending) {
     const auto look = [&] {
       if (leases_ != nullptr && !is_lookup) sighting = leases_->Look(job.key, pending.flight_key);
     };
-    CUBIND_ASSIGN_OR_RETURN(const std::optional<Answer> hit, search_.Find(job, look));
+    std::optional<Answer> hit;
+    if (job.takes_stored) {
+      CUBIND_ASSIGN_OR_RETURN(hit, search_.Find(job, look));
+    } else {
+      look();
+    }
     if (hit) pending.answer = *hit;
     if (hit || is_lookup) break;
 

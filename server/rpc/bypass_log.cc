@@ -1,9 +1,11 @@
 #include "server/rpc/bypass_log.h"
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
-#include "server/toolchain/refusals.h"
+#include "base/net/metadata_names.h"
+#include "base/status.h"
 
 namespace cubind {
 namespace {
@@ -19,7 +21,7 @@ std::string Quoted(absl::string_view text) {
 
 void BypassLog::Note(const absl::Status& status, absl::string_view client) {
   const bool is_token = absl::IsUnauthenticated(status);
-  if (!is_token && !IsNoToolchainFits(status)) return;
+  if (!is_token && CauseOf(status) != kNoToolchainFits) return;
   counters_.Add(is_token ? v1::Stats::kRefusedTokensFieldNumber
                          : v1::Stats::kMissingToolchainsFieldNumber);
   const std::string line =

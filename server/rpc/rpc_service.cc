@@ -357,7 +357,10 @@ class RpcService final : public v1::Cubind::Service {
     }
   }
 
-  grpc::Status Conclude(const grpc::ServerContext& context, const absl::Status& status) {
+  grpc::Status Conclude(grpc::ServerContext& context, const absl::Status& status) {
+    if (const std::string cause = CauseOf(status); !cause.empty()) {
+      context.AddTrailingMetadata(kCauseMetadata, cause);
+    }
     if (!status.ok()) gate_.bypasses().Note(status, ClientOf(context));
     return ToGrpc(status);
   }

@@ -6,9 +6,9 @@
 #include <csignal>
 
 #include "absl/time/clock.h"
-#include "base/os/environment.h"
 #include "base/os/install_paths.h"
 #include "base/os/spawn.h"
+#include "base/plain/environment.h"
 #include "server/run/resumer.h"
 
 namespace cubind {

@@ -90,7 +90,10 @@ class Deposited final : public Tool {
                                                  const Planning& planning) const override {
     const v1::DepositRequest& asked = request.deposit();
     CUBIND_RETURN_IF_ERROR(Check(asked));
-    Job job{.tool = this, .need = Job::Need::kAll};
+    Job job{.tool = this,
+            .need = Job::Need::kAll,
+            .joins_others = asked.mode() == v1::DepositRequest::MODE_FIND_OR_MAKE,
+            .takes_stored = asked.mode() != v1::DepositRequest::MODE_REPLACE};
     job.task.set_key_version(kDepositKeyVersion);
     job.task.set_target(asked.target());
     *job.task.mutable_options() = asked.terms();

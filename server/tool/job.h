@@ -28,6 +28,9 @@ struct Job {
   enum class Need { kNone, kOne, kAll } need = Need::kOne;
   // The key under which an earlier cubind stored the same task, if that is another.
   std::optional<Digest> earlier_key;
+  // Whether it waits for an equal job that is running, and whether a stored result will do.
+  bool joins_others = true;
+  bool takes_stored = true;
   // Whether an error in its code is stored, and served from the cache.
   bool keeps_errors = false;
   // What a compile's anonymous namespaces are named after, or 0 if its options have a seed.

@@ -188,7 +188,7 @@ absl::StatusOr<v1::BuildResponse> LinkPlan::Respond(absl::Span<const Answer> ans
           FaultOf(*answers[i].outcome,
                   absl::StrCat("linking ", job.tool->NameOf(job.task), " for ", job.task.target(),
                                "; a damaged fragment can cause this"));
-      return absl::Status(fault.code(), WithFragmentNames(job.task.link(), fault.message()));
+      return WithMessage(fault, WithFragmentNames(job.task.link(), fault.message()));
     }
     has_failed_link_ |= answers[i].outcome->built() == nullptr;
     results_[i]->set_log(WithFragmentNames(job.task.link(), verdict->entry.log()));

@@ -91,7 +91,7 @@ absl::StatusOr<std::string> LogOfCompile(const Job& job, const Outcome& outcome)
     return headers.WithRealPaths(verdict->entry.log());
   const absl::Status fault = FaultOf(
       outcome, absl::StrCat("compiling ", job.tool->NameOf(job.task), " for ", job.task.target()));
-  return absl::Status(fault.code(), headers.WithRealPaths(fault.message()));
+  return WithMessage(fault, headers.WithRealPaths(fault.message()));
 }
 
 void RestoreSource(const records::Recipe& recipe, uint32_t position, v1::Source& source,

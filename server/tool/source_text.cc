@@ -105,16 +105,4 @@ absl::string_view FunctionAround(absl::string_view code, size_t at) {
   return "";
 }
 
-bool HasComputedInclude(absl::string_view text) {
-  constexpr absl::string_view kWord = "include";
-  for (size_t at = text.find(kWord); at != text.npos; at = text.find(kWord, at + 1)) {
-    const absl::string_view before = absl::StripTrailingAsciiWhitespace(text.substr(0, at));
-    if (!absl::EndsWith(before, "#") && !absl::EndsWith(before, "__has_")) continue;
-    absl::string_view rest = absl::StripPrefix(text.substr(at + kWord.size()), "_next");
-    rest.remove_prefix(std::min(rest.find_first_not_of(" \t("), rest.size()));
-    if (!absl::StartsWith(rest, "\"") && !absl::StartsWith(rest, "<")) return true;
-  }
-  return false;
-}
-
 }  // namespace cubind

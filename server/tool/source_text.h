@@ -20,7 +20,4 @@ absl::string_view TakeWord(absl::string_view& text);
 // The identifier before the innermost parenthesis that is open at that place, or "".
 absl::string_view FunctionAround(absl::string_view code, size_t at);
 
-// Whether a macro gives the name of a header in an #include or __has_include.
-bool HasComputedInclude(absl::string_view text);
-
 }  // namespace cubind

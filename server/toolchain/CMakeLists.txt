@@ -1,3 +1,3 @@
 add_library(cubind_server_toolchain STATIC
-  refusals.cc toolchain.cc toolchain_choice.cc toolchain_set.cc toolkit_headers.cc)
+  toolchain.cc toolchain_choice.cc toolchain_set.cc toolkit_headers.cc)
 target_link_libraries(cubind_server_toolchain PUBLIC cubind_cache)

@@ -8,8 +8,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/net/metadata_names.h"
+#include "base/status.h"
 #include "base/version.h"
-#include "server/toolchain/refusals.h"
 
 namespace cubind {
 namespace {
@@ -86,7 +87,12 @@ Candidate ChooseAmong(absl::Span<const Candidate> candidates, const v1::Toolchai
   if (best) return best;
   if (!unknown_target.empty()) return absl::InvalidArgumentError(unknown_target);
   // With commas, since a summary of `cubind run` ends at the first semicolon.
-  return NoToolchainFitsError(absl::StrJoin(objections, ", and "));
+  return NoToolchainFits(absl::StrJoin(objections, ", and "));
+}
+
+absl::Status NoToolchainFits(absl::string_view why) {
+  return WithCause(absl::FailedPreconditionError(absl::StrCat("no toolchain fits: ", why)),
+                   kNoToolchainFits);
 }
 
 }  // namespace cubind

@@ -29,4 +29,6 @@ using Candidate = absl::StatusOr<std::shared_ptr<const Toolchain>>;
 Candidate ChooseAmong(absl::Span<const Candidate> candidates, const v1::ToolchainChoice& choice,
                       const ToolchainNeeds& needs);
 
+absl::Status NoToolchainFits(absl::string_view why);
+
 }  // namespace cubind

@@ -9,12 +9,22 @@
 #include "base/cuda/handed_library.h"
 #include "base/cuda/library_identity.h"
 #include "base/log.h"
+#include "base/net/metadata_names.h"
 #include "base/plain/frame_socket.h"
 #include "base/status.h"
-#include "server/toolchain/refusals.h"
 
 namespace cubind {
 namespace {
+
+absl::Status Unseen(absl::string_view path) {
+  return WithCause(
+      absl::NotFoundError(absl::StrCat("the daemon does not see the client's build of ", path)),
+      kLibraryUnseen);
+}
+
+absl::Status AsRefusal(const absl::Status& status) {
+  return WithCause(absl::FailedPreconditionError(status.message()), CauseOf(status));
+}
 
 constexpr size_t kMaxNamed = 64;
 constexpr absl::Duration kRetryPeriod = absl::Seconds(10);
@@ -60,7 +70,7 @@ absl::StatusOr<std::string> Locate(const v1::ToolkitLibrary& library,
       return path;
     }
   }
-  return LibraryUnseenError(library.path());
+  return Unseen(library.path());
 }
 
 }  // namespace
@@ -124,7 +134,7 @@ Candidate ToolchainSet::ChooseNow(const v1::ToolchainChoice& choice, const Toolc
   for (const std::shared_ptr<Place>& place : places) {
     const absl::Status status = candidates.emplace_back(Current(*place, is_lookup)).status();
     // Another may fit, but it would not be what the client means.
-    if (absl::IsNotFound(status)) return AsFailedPrecondition(status);
+    if (absl::IsNotFound(status)) return AsRefusal(status);
   }
   return ChooseAmong(candidates, choice, needs);
 }
@@ -136,7 +146,7 @@ absl::Status ToolchainSet::Describe(const Toolkits& toolkits, v1::Description& d
   for (const std::shared_ptr<Place>& place : places.value_or(Places())) {
     const Candidate current = Current(*place, false);
     absl::Status status = current.status();
-    if (absl::IsNotFound(status)) return AsFailedPrecondition(status);
+    if (absl::IsNotFound(status)) return AsRefusal(status);
     if (current.ok()) {
       // What is remembered of a trial says nothing about this kernel's sandbox.
       Toolchain tried = **current;
@@ -160,8 +170,8 @@ absl::StatusOr<ToolchainSet::Places> ToolchainSet::PlacesFor(const v1::Toolchain
       return !pins_folder || absl::StartsWith(place->layout.folder + "/", choice.pin() + "/");
     });
     if (!places.empty()) return places;
-    return NoToolchainFitsError(absl::StrCat("this server offers no toolchain in ", choice.pin(),
-                                             "; `cubind doctor` lists those it has"));
+    return NoToolchainFits(absl::StrCat("this server offers no toolchain in ", choice.pin(),
+                                        "; `cubind doctor` lists those it has"));
   }
 
   for (const v1::Toolkit& toolkit : toolkits) {
@@ -244,7 +254,7 @@ absl::StatusOr<Toolchain> ToolchainSet::Identify(const Place& place) {
   CUBIND_ASSIGN_OR_RETURN(Toolchain toolchain, Toolchain::Identify(layout, digests_));
   if (toolchain.info.nvrtc_identity() != claim.nvrtc().identity() ||
       toolchain.info.nvjitlink_identity() != claim.nvjitlink().identity()) {
-    return LibraryUnseenError(claim.folder());
+    return Unseen(claim.folder());
   }
   toolchain.headers.marker = claim.marker();
   toolchain.headers.are_on_client =

@@ -5,17 +5,14 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
+
+#include "base/plain/frame_socket.h"
 
 namespace cubind::worker {
 namespace {
 
 constexpr int kWatchdogPeriodMs = 20;
 constexpr uint64_t kLargestFrame = uint64_t{2} << 30;
-
-struct alignas(cmsghdr) FdBuffer {
-  char bytes[CMSG_SPACE(sizeof(int))];
-};
 
 }  // namespace
 
@@ -30,22 +27,13 @@ absl::StatusOr<std::pair<UniqueFd, UniqueFd>> Channel::MakeSocketPair() {
 absl::Status Channel::SendFrame(absl::string_view data, int fd) {
   uint64_t size = data.size();
   iovec parts[] = {{&size, sizeof size}, {const_cast<char*>(data.data()), data.size()}};
-  msghdr message{.msg_iov = parts, .msg_iovlen = 2};
-  FdBuffer control{};
-  if (fd >= 0) {
-    message.msg_control = control.bytes;
-    message.msg_controllen = sizeof control.bytes;
-    auto* header = reinterpret_cast<cmsghdr*>(control.bytes);
-    *header = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(header), &fd, sizeof fd);
-  }
   while (parts[0].iov_len + parts[1].iov_len > 0) {
-    ssize_t count = sendmsg(socket_.get(), &message, MSG_NOSIGNAL | (watchdog_ ? MSG_DONTWAIT : 0));
+    ssize_t count = SendWithDescriptor(socket_.get(), parts, fd, watchdog_ ? MSG_DONTWAIT : 0);
     if (count <= 0) {
       CUBIND_RETURN_IF_ERROR(Await(count, POLLOUT));
       continue;
     }
-    message.msg_controllen = 0;
+    fd = -1;
     for (iovec& part : parts) {
       const size_t sent = std::min(part.iov_len, static_cast<size_t>(count));
       part = {static_cast<char*>(part.iov_base) + sent, part.iov_len - sent};
@@ -71,23 +59,11 @@ bool Channel::IsQuiet() const {
 
 absl::Status Channel::ReceiveExactly(char* data, size_t size) {
   for (size_t done = 0; done < size;) {
-    iovec part{data + done, size - done};
-    FdBuffer control{};
-    msghdr message{.msg_iov = &part,
-                   .msg_iovlen = 1,
-                   .msg_control = control.bytes,
-                   .msg_controllen = sizeof control.bytes};
-    const ssize_t count =
-        recvmsg(socket_.get(), &message, MSG_CMSG_CLOEXEC | (watchdog_ ? MSG_DONTWAIT : 0));
+    const ssize_t count = ReceiveWithDescriptor(socket_.get(), {data + done, size - done},
+                                                received_fd_, watchdog_ ? MSG_DONTWAIT : 0);
     if (count <= 0) {
       CUBIND_RETURN_IF_ERROR(Await(count, POLLIN));
       continue;
-    }
-    if (const cmsghdr* header = CMSG_FIRSTHDR(&message);
-        header && header->cmsg_type == SCM_RIGHTS) {
-      int fd = -1;
-      std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
-      received_fd_ = UniqueFd(fd);
     }
     done += count;
   }

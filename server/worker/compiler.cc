@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "base/cuda/library_identity.h"
 #include "base/cuda/options.h"
+#include "base/plain/strings.h"
 #include "server/worker/job_clock.h"
 #include "server/worker/job_process_id.h"
 #include "server/worker/shared_library.h"

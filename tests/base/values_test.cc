@@ -8,7 +8,7 @@
 #include "base/plain/fragment_kind.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "client/files/include_scan.h"
+#include "client/service/files/include_scan.h"
 
 namespace cubind {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "absl/strings/str_split.h"
 #include "base/cuda/library_identity.h"
-#include "tests/dropin/fixture.h"
+#include "tests/client/guest/shim/fixture.h"
 
 namespace cubind::test {
 namespace {
@@ -106,10 +106,10 @@ TEST_F(FailOnMiss, SeesTheLibraryWithTheDaemonAndWithout) {
 
 TEST_F(FailOnMiss, FailsIfItCouldNotWatch) {
   Process waiting(Strictly({"sh", "-c", "while ! test -e done; do sleep 0.05; done"}));
-  std::vector<pid_t> helpers;
-  ASSERT_TRUE(Eventually([&] { return !(helpers = HelpersOf(daemon_.cache_folder())).empty(); }));
-  kill(helpers[0], SIGKILL);
-  ASSERT_TRUE(Eventually([&] { return !fs::exists(absl::StrCat("/proc/", helpers[0], "/fd/5")); }));
+  std::vector<pid_t> agents;
+  ASSERT_TRUE(Eventually([&] { return !(agents = AgentsOf(daemon_.cache_folder())).empty(); }));
+  kill(agents[0], SIGKILL);
+  ASSERT_TRUE(Eventually([&] { return !fs::exists(absl::StrCat("/proc/", agents[0], "/fd/5")); }));
   folder_.Write("done", "");
   const Finished finished = waiting.Wait();
   EXPECT_EQ(finished.code, 125);

@@ -1,10 +1,6 @@
-cubind_add_test(client_test
-  header_property_test.cc headers_test.cc inputs_test.cc own_daemon_test.cc paths_test.cc
-  remote_test.cc)
-
-cubind_add_test(succession_test succession_test.cc)
-add_executable(first_release_daemon first_release_daemon.cc)
-target_link_libraries(first_release_daemon PRIVATE cubind_base cubind_rpc)
-add_dependencies(succession_test first_release_daemon)
-target_compile_definitions(succession_test PRIVATE
-  CUBIND_FIRST_RELEASE_DAEMON="$<TARGET_FILE:first_release_daemon>")
+add_subdirectory(wire)
+add_subdirectory(service)
+add_subdirectory(agent)
+add_subdirectory(guest/library)
+add_subdirectory(guest/python)
+add_subdirectory(guest/shim)

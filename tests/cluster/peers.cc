@@ -9,7 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "client/connection.h"
+#include "client/service/connection.h"
 
 namespace cubind::test {
 namespace {

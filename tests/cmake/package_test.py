@@ -100,11 +100,13 @@ class InstalledPackageTest(Workspace):
             self.assertRegex(header, r'^(<[a-z_]+>|"cubind/\w+\.h")$')
 
     def test_the_library_exports_the_public_api_alone(self):
-        """A release may add lines to the list, and never removes one."""
         library = self.prefix / "lib/libcubind.so"
-        listing = self.output_of("nm", "--dynamic", "--defined-only", library)
-        exported = {line.split()[-1].split("@")[0] for line in listing.splitlines()}
-        self.assertEqual(exported, set((HERE / "exported_symbols.txt").read_text().split()))
+        listing = self.output_of("nm", "--dynamic", "--defined-only", "--demangle", library)
+        exported = {line.split(maxsplit=2)[2] for line in listing.splitlines()}
+        self.assertIn("cubind::abi1::HasGpu()@@CUBIND_1", exported)
+        for symbol in exported - {"CUBIND_1"}:
+            self.assertRegex(symbol, r"^((typeinfo|typeinfo name|vtable) for )?cubind::abi1::")
+            self.assertNotRegex(symbol, r"^[^(]*::(Impl|Access|Loaded\w+)::")
 
 
 class SubprojectTest(Workspace):

@@ -7,7 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
-#include "client/transport.h"
+#include "client/service/transport.h"
 #include "tests/support/builds.h"
 
 namespace cubind::test {

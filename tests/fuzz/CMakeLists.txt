@@ -8,10 +8,10 @@ function(cubind_add_fuzzer name)
 endfunction()
 
 cubind_add_fuzzer(container_fuzz cubind_link)
-cubind_add_fuzzer(dropin_frames_fuzz cubind_dropin)
+cubind_add_fuzzer(wire_fuzz cubind_programs)
 cubind_add_fuzzer(entry_fuzz cubind_local_cache cubind_server_tool)
 cubind_add_fuzzer(pack_fuzz cubind_pack)
 cubind_add_fuzzer(tool_call_fuzz cubind_programs)
 cubind_add_fuzzer(options_fuzz cubind_base)
 # These two need nothing else of their libraries.
-target_sources(options_fuzz PRIVATE ../../client/files/include_scan.cc ../../server/pch/prologue.cc)
+target_sources(options_fuzz PRIVATE ../../client/service/files/include_scan.cc ../../server/pch/prologue.cc)

@@ -8,7 +8,7 @@
 #include "base/manifest/virtual_path.h"
 #include "base/net/address.h"
 #include "base/units.h"
-#include "client/files/include_scan.h"
+#include "client/service/files/include_scan.h"
 #include "server/pch/prologue.h"
 
 namespace cubind {

@@ -9,7 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "base/os/install_paths.h"
-#include "client/transport.h"
+#include "client/service/transport.h"
 #include "cubind/v1/cubind.grpc.pb.h"
 #include "tests/support/builds.h"
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "base/os/environment.h"
+#include "base/plain/environment.h"
 #include "tests/support/builds.h"
 
 namespace cubind::test {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "base/os/environment.h"
-#include "client/connection.h"
+#include "base/plain/environment.h"
+#include "client/service/connection.h"
 #include "tests/support/daemon.h"
 #include "tests/support/direct.h"
 

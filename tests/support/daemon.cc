@@ -9,9 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/cuda/toolchain_layout.h"
 #include "base/os/cache_folder.h"
-#include "base/os/environment.h"
 #include "base/os/install_paths.h"
-#include "client/connection.h"
+#include "base/plain/environment.h"
+#include "client/service/connection.h"
 
 namespace cubind::test {
 namespace {

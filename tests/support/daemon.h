@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/settings.h"
+#include "client/wire/settings.h"
 #include "cubind/v1/cubind.pb.h"
 #include "tests/support/process.h"
 #include "tests/support/temp_folder.h"

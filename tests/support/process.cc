@@ -14,8 +14,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "base/os/environment.h"
 #include "base/os/spawn.h"
+#include "base/plain/environment.h"
 #include "tests/support/temp_folder.h"
 
 namespace cubind::test {

@@ -32,7 +32,7 @@ enum class InProcess {
 };
 
 // A field that is left empty or false follows the variable beside it.
-struct CUBIND_SECOND_LAYOUT ClientOptions {
+struct ClientOptions {
   std::string server;                    // CUBIND_SERVER
   std::string token;                     // CUBIND_TOKEN
   std::string server_ca;                 // CUBIND_SERVER_CA

@@ -4,10 +4,6 @@
 // library's version script names. What is in a namespace `internal` is not for callers.
 #define CUBIND_EXPORT __attribute__((visibility("default")))
 
-// Marks a type that has grown since the first release. Functions that take it get new symbols, and
-// the library keeps the old ones for programs that were built with the old layout.
-#define CUBIND_SECOND_LAYOUT __attribute__((abi_tag("v2")))
-
 namespace cubind {
 inline namespace abi1 {
 namespace internal {

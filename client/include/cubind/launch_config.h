@@ -35,7 +35,7 @@ struct Dim3 {
   }
 };
 
-class CUBIND_SECOND_LAYOUT LaunchConfig {
+class LaunchConfig {
  public:
   // The grid counts blocks, and the block threads.
   constexpr LaunchConfig(Dim3 grid, Dim3 block) : grid_(grid), block_(block) {}

@@ -1,6 +1,7 @@
 #include "server/tool/source_text.h"
 
 #include <gtest/gtest.h>
+#include "base/text.h"
 
 namespace cubind {
 namespace {

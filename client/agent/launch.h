@@ -1,0 +1,28 @@
+#pragma once
+
+#include "absl/status/status.h"
+
+namespace cubind::agent {
+
+struct RunOptions {
+  bool summary = false;
+  bool verify = false;
+  // If set, the agent writes a line to it for each call that is no hit, and the two below.
+  int misses_fd = -1;
+};
+
+inline constexpr char kSawCallLine[] = "saw a call";  // At the first call of any kind.
+inline constexpr char kSawAllLine[] = "saw all";      // As the agent ends in good order.
+
+// Starts an agent, and sets this process's environment so that whatever it executes next has the
+// shim. The agent takes its Settings from the environment. Call it with no other thread running.
+absl::Status PrepareRun(const RunOptions& options);
+
+// The agent is started as `cubind-agent PID SOCKET verify|serve OUTER`, with these
+// descriptors. OUTER is the socket of a run around this one that counts its calls, or empty.
+inline constexpr char kVerifyArgument[] = "verify";
+inline constexpr int kListenerFd = 3;
+inline constexpr int kSummaryFd = 4;  // Closed if no summary is wanted.
+inline constexpr int kMissesFd = 5;   // Closed without RunOptions::misses_fd.
+
+}  // namespace cubind::agent

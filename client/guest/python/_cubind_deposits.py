@@ -1,0 +1,192 @@
+"""Finds and makes deposits through the run's agent, in the messages of wire/deposit_messages.h.
+
+Whatever goes wrong is a miss: the program then does the work by itself.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import io
+import os
+import socket
+import struct
+import threading
+import time
+import weakref
+from typing import Any, Iterable
+
+_FORMAT = struct.pack("I", 0xCB1D0005)
+_PROGRESS, _TALLY, _QUERY, _ANSWER, _MADE = range(5)
+_FIND_OR_MAKE, _PUT, _REPLACE = range(3)
+_TERM, _FILE, _PROGRAM, _HELD_PATH, _ORIGIN = range(5)
+_PASSED = 0
+# The agent speaks twice a second, so this much silence means that it is stuck.
+_PATIENCE_SECONDS = 4
+_REST_SECONDS = 60
+_AGENT = "\0" + os.environ.get("CUBIND_RUN_SOCKET", "")
+
+_resting_until = 0.0
+# By thread and query.
+_leases: weakref.WeakValueDictionary[tuple[int, bytes], Lease] = weakref.WeakValueDictionary()
+
+
+class Request:
+    """What a result depends on, beside its main input. The name and target are for people."""
+
+    def __init__(self, tool: str, name: str, target: str) -> None:
+        self._title = (tool, name, target)
+        self._parts: list[tuple[int, str, str, str]] = []
+
+    def add_terms(self, *terms: str) -> None:
+        """Each is best written as NAME=VALUE, which `cubind explain` can compare."""
+        self._parts += [(_TERM, term, "", "") for term in terms]
+
+    def add_file(self, label: str, path: str, is_run: bool = False) -> None:
+        """Its content counts, and not where it is. If the maker runs it, that is not served."""
+        status = os.stat(path)
+        inode = f"{status.st_dev}:{status.st_ino}"
+        self._parts.append((_PROGRAM if is_run else _FILE, label, os.path.realpath(path), inode))
+
+    def add_held_path(self, label: str, path: str) -> None:
+        """A path that the result will have in it, spelled as it will be there."""
+        self._parts.append((_HELD_PATH, label, path, ""))
+
+    def add_origin(self, path: str) -> None:
+        """Where the source is. This counts only under --keep-paths."""
+        self._parts.append((_ORIGIN, "origin", os.path.abspath(path), ""))
+
+    def find(self, main_input: bytes) -> dict[str, bytes] | Lease | None:
+        """The files, or the lease to make them, or None. It waits while another has the lease."""
+        return self._ask(_FIND_OR_MAKE, main_input)
+
+    def put(
+        self, main_input: bytes, files: dict[str, bytes], seconds: float, replace: bool = False
+    ) -> None:
+        """Stores files that took `seconds` to make. Earlier ones stay, unless they are replaced."""
+        lease = self._ask(_REPLACE if replace else _PUT, main_input)
+        if isinstance(lease, Lease):
+            lease.start -= seconds
+            lease.deposit(files)
+
+    def _ask(self, mode: int, main_input: bytes) -> dict[str, bytes] | Lease | None:
+        query = _encode(
+            (_QUERY, mode, self._title, hashlib.sha256(main_input).digest(), self._parts)
+        )
+        key = (threading.get_ident(), query)
+        if own := _leases.get(key):  # This thread would wait for itself.
+            own.give_up()
+        agent = _connect()
+        answer = _exchange(agent, query) if agent else None
+        if agent is None or answer is None:
+            return None
+        if answer.read(1) == b"\1":
+            lease = _leases[key] = Lease(agent)
+            return lease
+        agent.close()
+        return dict((os.fsdecode(_text(answer)), _text(answer)) for _ in range(_size(answer)))
+
+
+class Lease:
+    """The right to make a deposit, while all others wait for it. A thread may hold any number.
+
+    As a context it ends by itself: it fails on an Exception, and is otherwise given up.
+    """
+
+    def __init__(self, agent: socket.socket) -> None:
+        self._agent = agent
+        self.start = time.monotonic()
+
+    def deposit(self, files: dict[str, bytes], uncompared: Iterable[str] = ()) -> None:
+        """--verify passes over `uncompared`, which may differ between two right results."""
+        self._end(True, list(files.items()), list(uncompared))
+
+    def fail(self) -> None:
+        """Each of those who wait then does the work by itself."""
+        self._end(False, [], [])
+
+    def give_up(self) -> None:
+        """Says nothing of the work, as after Ctrl-C: the next of those who wait gets the lease."""
+        self._agent.close()
+
+    def _end(self, succeeded: bool, *lists: list[Any]) -> None:
+        _exchange(self._agent, _encode((_MADE, succeeded, time.monotonic() - self.start, *lists)))
+
+    def __enter__(self) -> Lease:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        self.fail() if isinstance(error, Exception) else self.give_up()
+
+
+def report_passed(tool: str, reason: str) -> None:
+    if "CUBIND_RUN_SUMMARY_PID" in os.environ and (agent := _connect()):
+        _exchange(agent, _encode((_TALLY, _PASSED, f"a kernel with {tool}", reason, 0.0)))
+
+
+def _encode(value: Any) -> bytes:
+    """A tuple is a struct, and an int has one byte."""
+    if isinstance(value, (int, float)):
+        return struct.pack("B" if isinstance(value, int) else "d", value)
+    if isinstance(value, (str, bytes)):
+        data = os.fsencode(value)
+        return struct.pack("Q", len(data)) + data
+    size = struct.pack("Q", len(value)) if isinstance(value, list) else b""
+    return size + b"".join(map(_encode, value))
+
+
+def _size(stream: io.BufferedIOBase) -> int:
+    return int(struct.unpack("Q", stream.read(8))[0])
+
+
+def _text(stream: io.BufferedIOBase) -> bytes:
+    size = _size(stream)
+    if len(data := stream.read(size)) < size:
+        raise ConnectionResetError
+    return data
+
+
+def _connect() -> socket.socket | None:
+    # Test suites and sandboxes forbid sockets with errors of their own.
+    with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
+        agent = stack.enter_context(socket.socket(socket.AF_UNIX))
+        agent.settimeout(_PATIENCE_SECONDS)
+        if time.monotonic() >= _resting_until and agent.connect_ex(_AGENT) == 0:
+            # Anyone can take the name of an abstract socket that is free.
+            peer = agent.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            if struct.unpack("iII", peer)[1] == os.geteuid():
+                stack.pop_all()
+                return agent
+    return None
+
+
+def _exchange(agent: socket.socket, message: bytes) -> io.BytesIO | None:
+    """The fields of a DepositAnswer. Without one the connection is closed."""
+    global _resting_until
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(agent)
+        try:
+            rest = memoryview(_encode(_FORMAT + message))
+            while rest:
+                rest = rest[agent.send(rest, socket.MSG_NOSIGNAL) :]
+            with agent.makefile("rb") as stream:
+                while (frame := io.BytesIO(_text(stream))).read(5) == _FORMAT + bytes([_PROGRESS]):
+                    if notices := _text(frame):
+                        with contextlib.suppress(OSError):
+                            os.write(2, notices)
+            if frame.getbuffer()[:5] == _FORMAT + bytes([_ANSWER]):
+                stack.pop_all()
+                return frame
+        except socket.timeout:
+            _resting_until = time.monotonic() + _REST_SECONDS
+        except Exception:  # As a rule, the agent has hung up.
+            pass
+    return None
+
+
+def _forget_leases() -> None:
+    for lease in list(_leases.values()):
+        lease.give_up()
+
+
+os.register_at_fork(after_in_child=_forget_leases)

@@ -1,0 +1,350 @@
+"""Serves the stages of Triton's compiler that come after its front end.
+
+Triton looks in its own folder, runs its front end, and writes its files and metadata as it always
+does. Only the functions that make each stage's text from the last one's are stood in for.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import json
+import mmap
+import os
+import re
+import sys
+import threading
+import uuid
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any, Callable, Iterator
+
+import _cubind_deposits as deposits
+
+Stage = Callable[[Any, "dict[str, Any]"], Any]
+
+# Beside these, Triton names the variables that its own key has, and those of its knobs.
+_FAMILIES = ("TRITON_", "MLIR_", "LLVM_", "NVPTX_", "PTXAS_", "OCG_")
+_OTHER_KNOB_GROUPS = ("amd", "autotuning", "build", "cache", "proton", "redis")
+# These do nothing in the stages, or only by way of the module, the options or a file of the key.
+_IDLE_SETTINGS = re.compile(
+    r"TRITON_(HOME|(CACHE|DUMP|OVERRIDE)_DIR|CACHE_(AUTOTUNING|MANAGER)|PRINT_AUTOTUNING"
+    r"|(PTXAS|PTXAS_BLACKWELL|CUOBJDUMP|NVDISASM|LIBDEVICE|LIBCUDA|CUDACRT|CUDART)_PATH"
+    r"|DEBUG|INTERPRET|FRONT_END_DEBUGGING|ALLOW_NON_CONSTEXPR_GLOBALS|STORE_BINARY_ONLY"
+    r"|MOCK_PTX_VERSION|BACKENDS_IN_TREE|DEFAULT_BACKEND|ENABLE_NVTX|REMOTE_CACHE_BACKEND"
+    r"|(CUPTI|HIP|PROFILE|PROTON|REDIS)_\w+)|PTXAS_OPTIONS"
+    r"|knobs\.runtime\.(debug|(launch|kernel|jit)_\w+_hook)"
+)
+# These change the code, and do nothing else.
+_CODE_SETTINGS = re.compile(
+    r"TRITON_(DISABLE_LINE_INFO|F32_DEFAULT|(DEFAULT|FORCE_DISABLE)_FP_FUSION|OVERRIDE_ARCH)"
+    r"|DISABLE_(MMA_V\d|FAST_REDUCTION)"
+)
+# It sets options of LLVM, which last for the life of the process.
+_LASTING_SETTING = "DISABLE_LLVM_OPT"
+_LOCATION = re.compile(r'(?<=loc\(")([^"]*)(?=":\d)')
+_METADATA = "metadata.json"
+
+_lasting: dict[str, str] = {}
+_has_set_up_llvm = False
+# Its `leases` end with the call of Triton's compile that this thread is in.
+_compile = threading.local()
+
+
+class _Declined(Exception):
+    """Triton compiles this kernel by itself, for the reason given."""
+
+
+def _has_text(path: str, text: bytes) -> bool:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        return content.find(text) >= 0
+
+
+@functools.lru_cache(None)
+def _python_source() -> bytes:
+    root = Path(inspect.getfile(sys.modules["triton"])).parent
+    patterns = ("*.py", "compiler/*.py", "runtime/*.py", "backends/*.py", "backends/nvidia/*.py")
+    return b"\0".join(path.read_bytes() for each in patterns for path in sorted(root.glob(each)))
+
+
+@functools.lru_cache(None)
+def _identity() -> str:
+    """Triton has digested its native library already, but only some of its Python."""
+    own = {
+        **vars(sys.modules["triton.compiler.compiler"]),
+        **vars(sys.modules["triton.runtime.cache"]),
+    }
+    return hashlib.sha256(own["triton_key"]().encode() + _python_source()).hexdigest()
+
+
+@functools.lru_cache(None)
+def _is_named_by_triton(variable: str) -> bool:
+    name, library = os.fsencode(variable), inspect.getfile(sys.modules["triton._C.libtriton"])
+    return name in _python_source() or _has_text(library, name + b"\0")
+
+
+def _knobs() -> Iterator[tuple[str, Any]]:
+    for title, group in vars(sys.modules.get("triton.knobs", ModuleType(""))).items():
+        if title in _OTHER_KNOB_GROUPS or not type(group).__name__.endswith("_knobs"):
+            continue
+        for name, knob in vars(type(group)).items():
+            if hasattr(knob, "key"):
+                yield knob.key, vars(group).get(name, os.environ.get(knob.key))
+            elif not name.startswith("_") and not isinstance(knob, (FunctionType, property)):
+                yield f"knobs.{title}.{name}", getattr(group, name) or None
+
+
+def _setting_terms() -> list[str]:
+    """A setting that is not known to be harmless may ask for something that a hit would not do."""
+    settings: dict[str, Any] = {
+        **{name: os.environ[name] for name in os.environ if name.startswith(_FAMILIES)},
+        **sys.modules["triton._C.libtriton"].get_cache_invalidating_env_vars(),
+        **{name: value for name, value in _knobs() if value is not None},
+        **_lasting,
+    }
+    if _LASTING_SETTING in settings:
+        _lasting[_LASTING_SETTING] = settings[_LASTING_SETTING]
+    terms = []
+    for name, value in sorted(settings.items()):
+        if _IDLE_SETTINGS.fullmatch(name):
+            continue
+        is_harmless = value in ("", "0", "false", False) or _CODE_SETTINGS.fullmatch(name)
+        if not is_harmless and (name.startswith("knobs.") or _is_named_by_triton(name)):
+            raise _Declined(f"Triton has {name} set")
+        terms.append(f"${name}={value}")
+    return terms
+
+
+def _check_options(options: Any) -> None:
+    if getattr(options, "ir_override", None):
+        raise _Declined("Triton has ir_override set")
+    for word in (getattr(options, "ptx_options", None) or "").split():
+        is_plain = re.fullmatch(r"-[\w-]+(=\w+)?|\d+", word)
+        if not is_plain or os.path.lexists(word.rpartition("=")[2]):
+            raise _Declined("Triton gives ptxas an option that may name a file")
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    """Earlier versions of Triton take only the first of the arguments."""
+    return function(*arguments[: len(inspect.signature(function).parameters)])
+
+
+@functools.lru_cache(None)
+def _is_ptxas_itself(path: str, *_stamp: int) -> bool:
+    with open(path, "rb") as file:
+        return file.read(4) == b"\x7fELF" and _has_text(path, b"\0Ptx optimizing assembler\0")
+
+
+def _ptxas_of(names: dict[str, Any], arch: int) -> str | None:
+    """None for a wrapper. Nothing tells what that will do, so it is always run."""
+    if "get_ptxas" in names:
+        tool = _call(names["get_ptxas"], arch)
+    else:
+        tool = names["_path_to_binary"]("ptxas")
+    path = tool[0] if isinstance(tool, tuple) else tool.path
+    if "/" not in path:
+        return None
+    status = os.stat(path)
+    stamp = (status.st_dev, status.st_ino, status.st_ctime_ns)
+    return path if _is_ptxas_itself(path, *stamp) else None
+
+
+def _set_up_llvm(make_ptx: Stage) -> None:
+    """Leaves LLVM as a real compile would have.
+
+    Triton 3.3 sets an option when it first makes PTX, which changes every later kernel's LLVM IR.
+    """
+    global _has_set_up_llvm
+    if not _has_set_up_llvm:
+        _has_set_up_llvm = True
+        with contextlib.suppress(Exception):
+            sys.modules["triton._C.libtriton"].llvm.init_targets()
+            make_ptx("define ptx_kernel void @nothing() { ret void }", {})
+
+
+def _unescaped(text: str) -> str:
+    """MLIR writes a byte as a backslash and two hexadecimal digits, and doubles a backslash."""
+    escape = re.compile(rb"\\(?:\\|([0-9A-F]{2}))")
+    return os.fsdecode(escape.sub(lambda m: bytes([int(m[1] or b"5C", 16)]), text.encode()))
+
+
+class _Folder:
+    """Writes a kernel's files as Triton's manager does, but spares those that others may read.
+
+    On a network disk, replacing a file breaks the reads of those who have it open.
+    """
+
+    def __init__(self, manager: Any, group: str) -> None:
+        self._path, self._group = Path(manager.cache_dir), group
+        self._get_group = manager.get_group
+
+    def put(self, data: Any, filename: str, binary: bool = True) -> str:
+        path = self._path / filename
+        draft = self._path / f"tmp.pid_{os.getpid()}_{uuid.uuid4()}" / filename
+        draft.parent.mkdir(parents=True)
+        if isinstance(data, bytes):
+            draft.write_bytes(data)
+        else:
+            draft.write_text(str(data))
+        with contextlib.suppress(OSError):  # The name is taken, or the disk has no links.
+            os.link(draft, path)
+        if path.exists() and path.read_bytes() == draft.read_bytes():
+            draft.unlink()
+        elif self._group in (self._get_group(self._group) or ()):
+            return str(draft)  # Another kernel with the same key of Triton's came first.
+        else:
+            draft.replace(path)
+        with contextlib.suppress(OSError):
+            draft.parent.rmdir()
+        return str(path)
+
+
+class _Kernel:
+    """One compile. The first stage to be called has the front end's module, and so the key."""
+
+    def __init__(self, backend: Any, names: dict[str, Any], options: Any, source: Any) -> None:
+        _check_options(options)
+        arch = backend.target.arch
+        target = str(getattr(options, "arch", None) or f"sm{arch}").replace("sm", "sm_")
+        self._request = request = deposits.Request("triton", source.name.lstrip("@"), target)
+        request.add_terms(f"Triton's digest={_identity()}", *_setting_terms())
+        request.add_terms(f"language={getattr(source, 'language', None)}")
+        # Both follow from the version of ptxas, but Triton remembers that of an earlier one.
+        for name in ("get_ptx_version_from_options", "get_features"):
+            request.add_terms(f"{name}={_call(names[name], options, arch)}")
+        for name, path in options.extern_libs:
+            request.add_file(name, path)
+        ptxas = _ptxas_of(names, arch)
+        if ptxas:
+            request.add_file("ptxas", ptxas, is_run=True)
+        request.add_origin(getattr(source, "path", None) or inspect.getfile(source.fn.fn))
+
+        self._last = "cubin" if ptxas else "ptx"
+        self._metadata: dict[str, str] | None = None  # Before the first stage, as JSON.
+        self._found: dict[str, bytes] | None = None
+        self._lease: deposits.Lease | None = None
+        self._leases: contextlib.ExitStack = _compile.leases
+        self._made: dict[str, bytes] = {}
+
+    def stand_in(self, stages: dict[str, Stage]) -> None:
+        names = list(stages)
+        self._make_ptx = stages["ptx"]
+        for name in names[: names.index(self._last) + 1]:
+            stages[name] = functools.partial(self._run, name, stages[name])
+
+    def _run(self, name: str, stage: Stage, module: Any, metadata: dict[str, Any]) -> Any:
+        if self._metadata is None:
+            self._metadata = self._as_json(metadata)
+            found = self._find(name, str(module), self._metadata)
+            if isinstance(found, deposits.Lease):
+                self._lease = self._leases.enter_context(found)
+            elif found:
+                self._found = found
+                metadata.update(json.loads(found[_METADATA]))
+                _set_up_llvm(self._make_ptx)
+        if self._found:
+            data = self._found[f"kernel.{name}"]
+            return data if name == "cubin" else data.decode()
+
+        result = stage(module, metadata)
+        if self._lease:
+            self._made[f"kernel.{name}"] = result if name == "cubin" else str(result).encode()
+            if name == self._last:
+                after = self._as_json(metadata)
+                news = {
+                    key: metadata[key] for key in after if after[key] != self._metadata.get(key)
+                }
+                # The earlier forms may hold another caller's paths.
+                earlier = list(self._made)[:-1]
+                self._made[_METADATA] = json.dumps(news, default=vars).encode()
+                self._lease.deposit(self._made, uncompared=earlier)
+        return result
+
+    def _find(self, first: str, text: str, metadata: dict[str, str]) -> Any:
+        request = self._request
+        request.add_terms(f"stages={first} to {self._last}")
+        # The metadata starts as the target and the options. The hash is Triton's own key.
+        request.add_terms(
+            *(f"{key}={metadata[key]}" for key in sorted(metadata.keys() - {"hash", "extern_libs"}))
+        )
+        numbers: dict[str, str] = {}
+        text = _LOCATION.sub(lambda path: numbers.setdefault(path[0], str(len(numbers))), text)
+        for path, number in numbers.items():
+            request.add_held_path(f"source{number}", _unescaped(path))
+        return request.find(text.encode())
+
+    @staticmethod
+    def _as_json(metadata: dict[str, Any]) -> dict[str, str]:
+        return {key: json.dumps(value, default=vars) for key, value in metadata.items()}
+
+
+def _spaces_under(module: ModuleType) -> Iterator[Any]:
+    yield module
+    for value in vars(module).values():
+        if isinstance(value, ModuleType) and value.__name__.startswith(module.__name__ + "."):
+            yield from _spaces_under(value)
+
+
+def _adapt_backend(backend_class: Any, compile_code: object) -> None:
+    add_stages = backend_class.add_stages
+    names = add_stages.__globals__
+
+    def check_is_unchanged() -> None:
+        is_instrumented = getattr(sys.modules.get("triton._instrumentation"), "_callbacks", None)
+        if is_instrumented or any(space.get(name) is not value for space, name, value in parts):
+            raise _Declined("the program has changed Triton's compiler")
+
+    def serve(backend: Any, stages: dict[str, Stage], options: Any, caller: Any) -> None:
+        if backend.target.backend != "cuda":
+            raise _Declined("a backend of Triton other than NVIDIA's")
+        check_is_unchanged()
+        if type(backend) is not backend_class or caller.f_code is not compile_code:
+            raise _Declined("the program has changed Triton's compiler")
+        manager = caller.f_locals["fn_cache_manager"]
+        if type(manager) is not sys.modules["triton.runtime.cache"].FileCacheManager:
+            raise _Declined("Triton has the program's own cache manager")
+        folder = _Folder(manager, caller.f_locals["metadata_filename"])
+        _Kernel(backend, names, options, caller.f_locals["src"]).stand_in(stages)
+        manager.put = folder.put
+
+    @functools.wraps(add_stages)
+    def add_served_stages(backend: Any, stages: Any, options: Any, *rest: Any, **named: Any) -> Any:
+        result = add_stages(backend, stages, options, *rest, **named)
+        try:
+            serve(backend, stages, options, sys._getframe(1))
+        except _Declined as reason:
+            deposits.report_passed("triton", str(reason))
+        except Exception:
+            deposits.report_passed("triton", "unknown version of Triton")
+        return result
+
+    backend_class.add_stages = add_served_stages
+    native = _spaces_under(sys.modules["triton._C.libtriton"])
+    parts = [
+        (space, name, value)
+        for space in (names, vars(backend_class), *map(vars, native))
+        for name, value in space.items()
+        if not name.startswith("__")
+    ]
+
+
+def _adapt(compiler: ModuleType) -> None:
+    compile_kernel = compiler.compile
+
+    @functools.wraps(compile_kernel)
+    def compile_and_end_lease(*arguments: Any, **keywords: Any) -> Any:
+        outer = getattr(_compile, "leases", None)
+        try:
+            with contextlib.ExitStack() as _compile.leases:
+                return compile_kernel(*arguments, **keywords)
+        finally:
+            _compile.leases = outer or contextlib.ExitStack()
+
+    vars(compiler)["compile"] = compile_and_end_lease
+    for backend in compiler.backends.values():
+        _adapt_backend(backend.compiler, compile_kernel.__code__)
+
+
+ADAPTERS = {"triton.compiler.compiler": _adapt}

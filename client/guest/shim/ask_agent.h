@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/guest/shim/library.h"
+#include "client/wire/compiler_messages.h"
+
+// The shim's way to its agent. Each request has a connection of its own, so the program is left
+// with no descriptor to close by mistake or to share with a forked child.
+namespace cubind::shim {
+
+// Asks for a job of `library`'s. Any trouble is a kDeclined.
+CompilerReply AskAgent(CompilerCall request, const Library& library);
+
+inline constexpr char kUnusualCall[] = "unusual call";
+
+// Counts a call that went to the program's own library.
+void ReportPassed(std::string_view reason);
+
+// Whether two cubins, or two texts of PTX, are the same code. If not, the agent reports it, and
+// the results of `receipts` are never served again.
+bool IsSameCode(const std::string& name, const std::string& served, const std::string& real,
+                std::vector<std::string> receipts);
+
+}  // namespace cubind::shim

@@ -1,2 +1,0 @@
-add_library(cubind_driver STATIC driver_api.cc process_claim.cc)
-target_link_libraries(cubind_driver PUBLIC cubind_plain cubind_cuda_headers)

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/wire/message.h"
+
+// Work that a framework does in its own process. The guest sends a DepositQuery, and gets a
+// DepositAnswer. If that is the lease, it sends MadeFiles, or hangs up to pass the lease on.
+namespace cubind {
+
+// Request in guest/python/_cubind_deposits.py says what each kind means.
+struct KeyPart {
+  enum class Kind : uint8_t { kTerm, kFile, kProgram, kHeldPath, kOrigin, kLast = kOrigin };
+
+  Kind kind = Kind::kTerm;
+  std::string label;
+  std::string path;
+  // Of a file or program, as DEVICE:INODE.
+  std::string inode;
+};
+
+// v1::DepositRequest describes the fields.
+struct DepositQuery {
+  static constexpr MessageKind kKind = MessageKind::kDepositQuery;
+  enum class Mode : uint8_t { kFindOrMake, kPut, kReplace, kLast = kReplace };
+
+  Mode mode = Mode::kFindOrMake;
+  std::string tool;
+  std::string name;
+  std::string target;
+  std::string input_digest;
+  std::vector<KeyPart> parts;
+};
+
+struct DepositFile {
+  std::string name;
+  std::string data;
+};
+
+struct DepositAnswer {
+  static constexpr MessageKind kKind = MessageKind::kDepositAnswer;
+  bool is_lease = false;
+  std::vector<DepositFile> files;
+};
+
+struct MadeFiles {
+  static constexpr MessageKind kKind = MessageKind::kMadeFiles;
+  bool succeeded = false;
+  double seconds = 0;
+  std::vector<DepositFile> files;
+  // Those that --verify passes over, as they may differ between two results that are both right.
+  std::vector<std::string> uncompared;
+};
+
+}  // namespace cubind

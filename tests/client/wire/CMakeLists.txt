@@ -1,0 +1,1 @@
+cubind_add_test(wire_test messages_test.cc)
