@@ -22,6 +22,7 @@ constexpr char kReaderUnlock[] = "12ReaderUnlockEv";
 constexpr char kAwait[] = "5AwaitERKNS0_9ConditionE";
 constexpr char kAwaitWithTimeout[] = "16AwaitWithTimeoutERKNS0_9ConditionENS0_8DurationE";
 constexpr char kWait[] = "4WaitEPNS0_5MutexE";
+constexpr char kWaitWithDeadline[] = "16WaitWithDeadlineEPNS0_5MutexENS0_4TimeE";
 constexpr char kNotify[] = "6NotifyEv";
 constexpr char kWaitForNotification[] = "30WaitForNotificationWithTimeoutENS0_8DurationE";
 constexpr char kSpinLockWait[] =
@@ -98,6 +99,12 @@ bool absl::Mutex::AwaitWithTimeout(const Condition& cond, absl::Duration timeout
 
 void absl::CondVar::Wait(Mutex* mu) {
   Waiting(mu, [&] { CallReal<kWait>(this, mu); });
+}
+
+bool absl::CondVar::WaitWithDeadline(Mutex* mu, absl::Time deadline) {
+  bool is_late = false;
+  Waiting(mu, [&] { is_late = CallReal<kWaitWithDeadline, bool>(this, mu, deadline); });
+  return is_late;
 }
 
 void absl::Notification::Notify() {
