@@ -88,10 +88,11 @@ TEST(OwnDaemon, GivesHitsWithoutGrpcAndThroughItWhenThatWayIsShut) {
   const Command compile = daemon.Client({"compile", source, "--arch", "sm_90", "-o", "-"});
   ASSERT_EQ(Execute(compile).out, cubin);
   const auto threads = [] { return std::distance(fs::directory_iterator("/proc/self/task"), {}); };
+  std::thread([] {}).join();  // ThreadSanitizer starts a thread of its own with the first one.
   const auto before = threads();
   Connection client({});
   EXPECT_THAT(Build(client, For(File(source))), HasCode(cubin));
-  EXPECT_LE(threads(), before) << "gRPC has started";
+  EXPECT_TRUE(Eventually([&] { return threads() <= before; })) << "gRPC has started";
 
   ASSERT_TRUE(fs::remove(daemon.cache_folder() + "/run/lookup.sock"));
   EXPECT_EQ(Execute(compile).out, cubin);

@@ -78,8 +78,13 @@ TEST_F(Succession, ADaemonWhoseProgramIsReplacedEnds) {
 }
 
 TEST_F(Succession, SoftLimitsAndTheUmaskAreNotKept) {
+#if defined(__SANITIZE_THREAD__)
+  const char* stack = "--stack=2000000:";  // It keeps most of a megabyte in each thread's stack.
+#else
+  const char* stack = "--stack=500000:";
+#endif
   ExpectCompiles(kSaxpy, {"sh", "-c", "umask 277; exec \"$@\"", "sh", "prlimit",
-                          "--fsize=100000:", "--cpu=50:", "--nofile=30:", "--stack=500000:"});
+                          "--fsize=100000:", "--cpu=50:", "--nofile=30:", stack});
   for (const auto resource : {RLIMIT_FSIZE, RLIMIT_CPU, RLIMIT_NOFILE}) {
     rlimit limit{};
     ASSERT_EQ(prlimit(daemon_.id(), resource, nullptr, &limit), 0);
