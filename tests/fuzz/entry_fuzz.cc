@@ -12,12 +12,12 @@ namespace cubind {
 namespace {
 
 void Check(absl::string_view bytes) {
-  static LocalStore& store =
-      *LocalStore::Open(std::filesystem::current_path(), 64 << 20).value().release();
-  Tier cache(store);
+  // It is closed at the end, or RocksDB would leak the work that it has queued.
+  static const auto store = LocalStore::Open(std::filesystem::current_path(), 64 << 20).value();
+  Tier cache(*store);
   const Digest key = Digest::Of("key");
   store
-      .Put(
+      ->Put(
           {{Table::kEntries, key, bytes}, {Table::kLists, key, bytes}, {Table::kBlobs, key, bytes}})
       .IgnoreError();
   if (cache.GetEntry(key) || !cache.GetShapes(key).empty()) std::abort();
