@@ -16,6 +16,7 @@
 #include <string>
 
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/os/file.h"
 #include "client/agent/launch.h"
 
@@ -48,8 +49,13 @@ class MissLines {
   // Returns whether there were calls, and no miss among them.
   bool Report(bool has_program_failed) const {
     std::map<absl::string_view, int> misses;
-    for (const absl::string_view line : absl::StrSplit(text_, '\n', absl::SkipEmpty())) {
-      ++misses[line];
+    for (absl::string_view line : absl::StrSplit(text_, '\n', absl::SkipEmpty())) {
+      if (absl::ConsumePrefix(&line, agent::kLoadedLine)) {
+        std::cerr << "cubind run: --fail-on-miss: the program loaded " << line
+                  << ", which cubind does not serve; what it compiled with that went unseen\n";
+      } else {
+        ++misses[line];
+      }
     }
     const bool saw_call = misses.erase(agent::kSawCallLine) > 0;
     const bool saw_all = misses.erase(agent::kSawAllLine) > 0 || pipe_.valid();

@@ -13,6 +13,7 @@ ALLOWED = {
     "toolkits are the same": "scripts/cuda-versions can make the second toolkit the first",
     "this kernel has no": "a host's kernel may lack Landlock, OverlayFS or unique mount ids",
     "this user cannot mount an image": "a container may lack loop devices",
+    "cannot limit a control group": "a container's groups may be read-only",
     "to mount with FUSE": "a container may lack /dev/fuse",
 }
 

@@ -1,5 +1,6 @@
 add_library(cubind_os STATIC
   cache_folder.cc
+  control_groups.cc
   file.cc
   hard_limits.cc
   install_paths.cc

@@ -6,9 +6,9 @@ file(GLOB tools CONFIGURE_DEPENDS tools/*.cc)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tools})
 set(known "")
 foreach(tool IN LISTS tools)
-  file(STRINGS ${tool} line REGEX "^CUBIND_TOOL\\(")
-  string(REPLACE "CUBIND_TOOL" "KNOWN_TOOL" line "${line}")
-  string(APPEND known "${line}\n")
+  file(STRINGS ${tool} lines REGEX "^CUBIND_TOOL\\(")
+  list(TRANSFORM lines REPLACE "CUBIND_TOOL(.*)" "KNOWN_TOOL\\1\n")
+  string(APPEND known ${lines})
 endforeach()
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/known_tools.inc CONTENT "${known}" @ONLY)
 
@@ -18,6 +18,6 @@ target_link_libraries(cubind_programs PUBLIC cubind_connection)
 
 add_executable(cubind-agent
   agent.cc compiler_job.cc exchange.cc framework_deposit.cc guest.cc library_builds.cc main.cc
-  process_watch.cc summary.cc tool_deposit.cc watched_service.cc)
+  memory_turn.cc process_watch.cc summary.cc tool_deposit.cc watched_service.cc)
 target_link_libraries(cubind-agent PRIVATE cubind_cuda_headers cubind_programs)
 set_target_properties(cubind-agent PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CUBIND_LIBEXEC_DIRECTORY})

@@ -53,6 +53,11 @@ Guest::~Guest() {
 
 pid_t Guest::process() const { return PeerOfSameUser(socket_).value_or(0); }
 
+bool Guest::is_gone() const {
+  pollfd end{socket_, POLLIN, 0};
+  return poll(&end, 1, 0) > 0;
+}
+
 std::string Guest::Receive(int patience_ms) {
   std::string frame = ReceiveFrame(socket_, patience_ms).value_or("");
   const std::lock_guard lock(mutex_);

@@ -25,6 +25,8 @@ class Guest {
   ~Guest();
 
   pid_t process() const;
+  // For a guest that is waiting, and so has nothing to say.
+  bool is_gone() const;
 
   // Empty if the guest is gone.
   std::string Receive(int patience_ms = kPatienceMs);

@@ -7,12 +7,15 @@ namespace cubind::agent {
 struct RunOptions {
   bool summary = false;
   bool verify = false;
-  // If set, the agent writes a line to it for each call that is no hit, and the two below.
+  // If set, the agent writes a line to it for each call that is no hit, and those below.
   int misses_fd = -1;
 };
 
 inline constexpr char kSawCallLine[] = "saw a call";  // At the first call of any kind.
 inline constexpr char kSawAllLine[] = "saw all";      // As the agent ends in good order.
+
+// It starts a line that names a compiler which is not served.
+inline constexpr char kLoadedLine[] = "loaded ";
 
 // Starts an agent, and sets this process's environment so that whatever it executes next has the
 // shim. The agent takes its Settings from the environment. Call it with no other thread running.

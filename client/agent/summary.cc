@@ -41,6 +41,10 @@ void Summary::Count(const Tally& tally) {
   }
   TellOuterRun(tally);
   const absl::MutexLock lock(&mutex_);
+  if (tally.kind == Tally::Kind::kLoaded) {
+    if (other_compilers_.insert(tally.name).second) TellMissWatch(kLoadedLine + tally.name);
+    return;
+  }
   if (!std::exchange(has_seen_call_, true)) TellMissWatch(kSawCallLine);
   TellMissWatch(MissLine(tally));
   ++calls_[tally.kind];
@@ -77,7 +81,8 @@ void Summary::Finish() {
     {
       const absl::MutexLock lock(&mutex_);
       if (run_.summary_output.valid()) WriteAll(run_.summary_output.get(), TakeNotices());
-      Print(Line());
+      const std::string others = absl::StrJoin(other_compilers_, " and ");
+      Print(Line() + (others.empty() ? "" : "; the program loaded " + others + ", not served"));
       run_.summary_output = UniqueFd();
     }
     TellOuterRun({Tally::Kind::kEnd, absl::StrCat(run_.program)});

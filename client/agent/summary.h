@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 
+#include <set>
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "base/os/file.h"
@@ -62,6 +63,7 @@ class Summary {
   std::map<Tally::Kind, int> calls_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, int> passed_ ABSL_GUARDED_BY(mutex_);
   std::map<Comparison, int> comparisons_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::string> other_compilers_ ABSL_GUARDED_BY(mutex_);
   bool has_seen_call_ ABSL_GUARDED_BY(mutex_) = false;
   double seconds_saved_ ABSL_GUARDED_BY(mutex_) = 0;
 };

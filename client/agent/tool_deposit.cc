@@ -4,6 +4,7 @@
 #include "absl/synchronization/mutex.h"
 #include "base/status.h"
 #include "client/agent/exchange.h"
+#include "client/agent/memory_turn.h"
 #include "client/agent/programs/tool_job.h"
 
 namespace cubind::agent {
@@ -61,8 +62,13 @@ class ToolDeposit final : public GuestWork {
  private:
   absl::StatusOr<ToolReport> Run(
       Guest& guest, ToolOrder::Kind kind, const std::function<void()>& on_pause = [] {}) const {
-    std::optional<ToolReport> report = guest.HaveDone<ToolReport>(job_->OrderToRun(kind), on_pause);
+    MemoryTurn turn(job_->KindOfWork(), [&] { return !guest.is_gone(); });
+    std::optional<ToolReport> report = guest.HaveDone<ToolReport>(job_->OrderToRun(kind), [&] {
+      turn.End();
+      on_pause();
+    });
     if (!report) return WithCause(absl::CancelledError("the call was interrupted"), kNoWork);
+    turn.NotePeak(report->peak_memory);
     return *std::move(report);
   }
 

@@ -20,7 +20,8 @@ struct Tally {
     kJoin,  // A hit for the summary, but no sign of a warm cache.
     kCompile,
     kLink,
-    kEnd,  // No call: the process whose id is in `name` is ending.
+    kLoaded,  // No call: the program loaded the compiler in `name`, which is not served.
+    kEnd,     // No call: the process whose id is in `name` is ending.
     kLast = kEnd,
   };
 

@@ -32,8 +32,17 @@ struct OutputFile {
     kRemove,
   };
 
+  // Whether it can be run, as far as the umask allows.
+  enum class Mode : uint32_t {
+    kPlain,
+    kCreatedExecutable,
+    kMadeExecutable,  // Afterwards, as by GNU's linker, and so also if it was there before.
+    kLast = kMadeExecutable,
+  };
+
   std::string path;
   Manner manner = Manner::kInPlace;
+  Mode mode = Mode::kPlain;
   std::string content;
 };
 
@@ -86,6 +95,8 @@ struct ToolReport {
   std::vector<ToolStep> steps;
   std::vector<Intermediate> intermediates;
   double seconds = 0;
+  // The most memory that one step held, in bytes.
+  uint64_t peak_memory = 0;
   // As waitpid gives it. There is none if `steps` is empty: the tool could not be watched.
   int32_t status = 0;
   bool has_left_processes = false;

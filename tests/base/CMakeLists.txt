@@ -6,6 +6,7 @@ cubind_add_test(base_test
   link/packed_start_test.cc
   manifest/digest_memo_test.cc
   manifest/file_observer_test.cc
+  os/control_groups_test.cc
   os/random_names_test.cc
   os/writers_test.cc
   values_test.cc

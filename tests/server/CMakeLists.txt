@@ -1,4 +1,3 @@
-add_subdirectory(daemon)
 add_subdirectory(rpc)
 
 # twice.cu in the forms that only nvcc makes.

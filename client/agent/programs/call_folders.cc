@@ -86,6 +86,7 @@ std::optional<std::string> CallFolders::NameOf(absl::string_view label) const {
   if (label == kRealInputLabel) return RealPath(FromCaller(call_, input_));
   if (label == kFileNameLabel) return std::string(FileNameOf(input_));
   if (label == kOutputLabel) return FromCaller(call_, output_);
+  if (label == kOutputNameLabel) return std::string(FileNameOf(output_));
   if (label == kWorkingDirectoryLabel) return call_.working_directory;
   if (label == kPwdLabel) {
     // Compilers prefer the shell's spelling, if that is right.

@@ -17,6 +17,7 @@ inline constexpr absl::string_view kProgramName = "/@program";
 inline constexpr char kRealInputLabel[] = "source file";
 inline constexpr char kFileNameLabel[] = "file name";
 inline constexpr char kOutputLabel[] = "output";
+inline constexpr char kOutputNameLabel[] = "output's name";
 inline constexpr char kWorkingDirectoryLabel[] = "working directory";
 inline constexpr char kPwdLabel[] = "PWD";
 

@@ -16,6 +16,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/agent/programs/mentions.h"
+#include "client/agent/programs/preprocess.h"
 #include "client/agent/programs/tool_environment.h"
 #include "client/service/files/observation.h"
 
@@ -43,8 +44,9 @@ bool IsSharedLibrary(absl::string_view path) {
 std::optional<std::string> TextOf(const std::string& path) {
   char start[4] = {};
   const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (read(fd.get(), start, sizeof start) < 0 || absl::string_view(start, 4) == "\177ELF")
-    return {};
+  if (read(fd.get(), start, sizeof start) < 0) return {};
+  const absl::string_view magic(start, sizeof start);
+  if (magic == "\177ELF" || magic == "!<ar") return {};
   return ReadWholeFile(path);
 }
 
@@ -54,7 +56,7 @@ class ManifestMaker {
       : run_(run),
         accesses_(run.report.accesses),
         view_(view),
-        mentions_(run.folders),
+        mentions_(run.folders, run.command.is_link),
         real_input_(run.folders.Spell(kInputName, true).value_or("")) {}
 
   absl::StatusOr<RunManifest> Make();
@@ -90,7 +92,11 @@ absl::StatusOr<RunManifest> ManifestMaker::Make() {
   for (const std::string& word : run_.words) mentions_.AddWord(word);
   AddVariables();
   CUBIND_RETURN_IF_ERROR(ReadTexts());
-  const Products products = Products::Of(run_.report, run_.command.is_object);
+  // gcc and clang leave no preprocessed text, which alone shows whether __FILE__ was used.
+  const bool needs_text = run_.tool.reads_as_gcc && mentions_.has_file_name_anywhere();
+  const std::string preprocessed = needs_text ? Preprocess(run_.call, run_.command) : "";
+  Products products = Products::Of(run_.report, run_.command.is_object, preprocessed);
+  products.asks_for_file_name |= needs_text && preprocessed.empty();
   if (UsesClock(products))
     return absl::FailedPreconditionError("code that uses __TIME__ or __DATE__");
   for (const FileAccess& access : accesses_) AddAccess(access);
@@ -108,7 +114,7 @@ absl::StatusOr<RunManifest> ManifestMaker::Make() {
   AddWhatMessagesDependOn();
   AddTimesOfTwins();
   RunManifest manifest{.held = FindHeldPaths(run_.folders, accesses_, mentions_, products,
-                                             run_.messages, run_.command.is_object)};
+                                             run_.messages, run_.command)};
   AddHeldPaths(manifest.held);
 
   for (const auto& [path, read] : paths_) {
@@ -247,7 +253,7 @@ void ManifestMaker::AddAccess(const FileAccess& access) {
 bool ManifestMaker::IsOnlyWhereToSearch(const std::string& path) {
   const FileState state = view_.Look(path, false);
   if (state.kind == FileKind::kRegular) {
-    if (!IsSharedLibrary(path)) return false;
+    if (!IsSharedLibrary(path) || run_.command.is_link) return false;
     const std::vector<std::string> found = view_.Search("LD_LIBRARY_PATH", FileNameOf(path));
     return !found.empty() && found.front() == path && run_.folders.Readings(path).empty();
   }
@@ -272,9 +278,12 @@ bool ManifestMaker::IsOnlyWhereToSearch(const std::string& path) {
 // Another caller has other folders in these variables, and must find the same files there.
 void ManifestMaker::AddSearches() {
   const std::vector<std::string> folders = view_.SearchFolders("PATH");
+  if (folders.empty() && run_.tool.is_driver)
+    paths_[CallView::kVariable + std::string("PATH")] = true;
   for (const FileAccess& access : accesses_) {
     const absl::string_view name = FileNameOf(access.path);
-    if (access.kind == kRead && IsSharedLibrary(name) && !access.found.empty()) {
+    if (access.kind == kRead && IsSharedLibrary(name) && !access.found.empty() &&
+        !run_.command.is_link) {
       paths_[CallView::PathOfSearch("LD_LIBRARY_PATH", 0, name)] = true;
     }
     if (name == "specs") paths_[CallView::PathOfSearch("LIBRARY_PATH", 0, name)] = true;

@@ -16,6 +16,7 @@
 #include "base/manifest/digest_memo.h"
 #include "base/manifest/path_condition.h"
 #include "base/manifest/virtual_path.h"
+#include "client/agent/programs/library_digest.h"
 #include "client/agent/programs/tool_command.h"
 #include "client/agent/programs/tool_environment.h"
 
@@ -141,6 +142,10 @@ FileState CallView::LookAtFile(const std::string& path, bool read) {
                : S_ISREG(info.st_mode) ? FileKind::kRegular
                                        : FileKind::kUnreadable;
   if (!read || state.kind != FileKind::kRegular) return state;
+  if (is_link_ && absl::StrContains(FileNameOf(path), ".so")) {
+    state.digest = DigestOfLargeLibrary(whole);
+    if (state.digest) return state;
+  }
   if (const absl::StatusOr<Digest> digest = DigestMemo::OfThisUser().DigestOf(whole); digest.ok()) {
     state.digest = *digest;
   } else {

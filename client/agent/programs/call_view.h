@@ -32,8 +32,13 @@ class CallView {
   static constexpr char kShortcut[] = "/@shortcut/";
   static constexpr char kListing[] = "/@listing/";
 
-  CallView(const Tool& tool, const ToolCall& call, const CallFolders& folders, bool accepts_paths)
-      : tool_(tool), call_(call), folders_(folders), accepts_paths_(accepts_paths) {}
+  CallView(const Tool& tool, const ToolCall& call, const CallFolders& folders, bool is_link,
+           bool accepts_paths)
+      : tool_(tool),
+        call_(call),
+        folders_(folders),
+        is_link_(is_link),
+        accepts_paths_(accepts_paths) {}
 
   // The path of the file that a search of a variable's folders finds after `skipped` others.
   static std::string PathOfSearch(absl::string_view variable, size_t skipped,
@@ -55,6 +60,7 @@ class CallView {
   const Tool& tool_;
   const ToolCall& call_;
   const CallFolders& folders_;
+  const bool is_link_;
   const bool accepts_paths_;
   absl::flat_hash_map<std::string, std::vector<std::string>> search_folders_;
   absl::flat_hash_map<std::string, uint64_t> identities_;

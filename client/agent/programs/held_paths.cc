@@ -42,6 +42,7 @@ class PathSearch {
   void FindWorkingDirectory();
   void FindFileName();
   void FindOutput();
+  void FindNameOfLinked(const std::string& messages);
   void FindModuleId(bool is_object);
   void FindUnusedFolders();
 
@@ -126,11 +127,12 @@ void PathSearch::FindOutput() {
     const absl::string_view rest = text.substr(at + stem.size());
     const absl::string_view suffix =
         rest.substr(0, std::ranges::find_if_not(rest, IsInFileName) - rest.begin());
-    const absl::string_view name = text.substr(at, stem.size() + suffix.size());
+    // gcc looks for a precompiled form of each file that it reads.
+    const absl::string_view name =
+        absl::StripSuffix(text.substr(at, stem.size() + suffix.size()), ".gch");
     return (at == 0 || text[at - 1] == '/' || text[at - 1] == '#') && suffix.size() > 1 &&
            absl::ascii_islower(suffix[0]) && absl::ascii_islower(suffix[1]) &&
-           name != FileNameOf(folders_.input()) &&
-           !mentions_.IsIncluded(absl::StripSuffix(name, ".gch"));
+           name != FileNameOf(folders_.input()) && !mentions_.IsIncluded(name);
   };
   std::vector<absl::string_view> texts = texts_;
   for (const FileAccess& access : accesses_) {
@@ -141,6 +143,14 @@ void PathSearch::FindOutput() {
       if (is_named_after_it(text, at)) held.needed.insert({kOutputLabel, kWorkingDirectoryLabel});
     }
   }
+}
+
+// A library with versions but no soname has its own name in it.
+void PathSearch::FindNameOfLinked(const std::string& messages) {
+  const absl::string_view name = FileNameOf(folders_.output());
+  const auto has_name = [&](absl::string_view text) { return Mentions(text, name); };
+  if (std::ranges::any_of(texts_, has_name)) held.needed.insert(kOutputNameLabel);
+  if (has_name(messages)) held.needed.insert({kOutputLabel, kWorkingDirectoryLabel});
 }
 
 void PathSearch::FindModuleId(bool is_object) {
@@ -172,18 +182,19 @@ void PathSearch::FindUnusedFolders() {
 
 HeldPaths FindHeldPaths(const CallFolders& folders, const std::vector<FileAccess>& accesses,
                         const FolderMentions& mentions, const Products& products,
-                        const std::string& messages, bool is_object) {
+                        const std::string& messages, const CallFiles& files) {
   PathSearch search(folders, accesses, mentions, products, messages);
   search.FindFolders();
   search.FindWorkingDirectory();
   search.FindFileName();
   search.FindOutput();
-  search.FindModuleId(is_object);
+  if (files.is_link) search.FindNameOfLinked(messages);
+  search.FindModuleId(files.is_object);
   search.FindUnusedFolders();
   HeldPaths held = std::move(search.held);
 
   // Host code can open a file by its name, and a debugger does.
-  if (is_object || products.has_debug_information) return held;
+  if (files.is_object || products.has_debug_information) return held;
   for (std::set<std::string>* labels : {&held.shown, &held.needed}) {
     if (labels == &held.needed && held.has_random_names) continue;
     std::set<std::string> lenient;

@@ -7,6 +7,7 @@
 #include "client/agent/programs/call_folders.h"
 #include "client/agent/programs/mentions.h"
 #include "client/agent/programs/products.h"
+#include "client/agent/programs/tool.h"
 
 namespace cubind::agent {
 
@@ -24,6 +25,6 @@ struct HeldPaths {
 // `messages` are the tool's other outputs, without the paths that a hit can put right.
 HeldPaths FindHeldPaths(const CallFolders& folders, const std::vector<FileAccess>& accesses,
                         const FolderMentions& mentions, const Products& products,
-                        const std::string& messages, bool is_object);
+                        const std::string& messages, const CallFiles& files);
 
 }  // namespace cubind::agent

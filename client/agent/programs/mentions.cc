@@ -46,7 +46,7 @@ void FolderMentions::AddText(const std::string& path, absl::string_view text) {
       (!readings.empty() && readings.front().folder->use != CallFolders::Use::kPrograms);
   AddMacrosOf(text, is_users);
   AddValue(text);
-  has_assembler_includes_ |= Mentions(text, ".incbin") || Mentions(text, ".include ");
+  names_relative_paths_ |= Mentions(text, ".incbin") || Mentions(text, ".include ");
   has_computed_includes_ |= is_users && HasComputedInclude(text);
   for (const Include& include : ScanIncludes(text)) {
     for (const absl::string_view part : absl::StrSplit(include.name, '/')) parts_.emplace(part);
@@ -80,9 +80,10 @@ void FolderMentions::AddValue(absl::string_view value) {
 }
 
 void FolderMentions::AddMacrosOf(absl::string_view text, bool is_users) {
-  asks_for_file_name_ |=
-      is_users && (Mentions(text, "_FILE__") || Mentions(text, "__builtin_FILE") ||
-                   Mentions(text, "source_location"));
+  const bool has_file_name = Mentions(text, "_FILE__") || Mentions(text, "__builtin_FILE") ||
+                             Mentions(text, "source_location");
+  has_file_name_anywhere_ |= has_file_name;
+  asks_for_file_name_ |= is_users && has_file_name;
   asks_for_timestamp_ |= Mentions(text, "__TIMESTAMP__");
   asks_for_date_or_time_ |= Mentions(text, "__TIME__") || Mentions(text, "__DATE__");
 }
@@ -98,7 +99,7 @@ bool FolderMentions::IsNamedOutright(const std::string& path,
   // A relative path may have started from the working directory.
   const absl::string_view start = absl::StripPrefix(path, "./");
   const bool starts_with_dot = start.size() != path.size();
-  return has_assembler_includes_ || std::ranges::any_of(words_, [&](const std::string& word) {
+  return names_relative_paths_ || std::ranges::any_of(words_, [&](const std::string& word) {
            return Mentions(word, start.substr(0, start.find('/'))) ||
                   (starts_with_dot && (absl::EndsWith(word, ".") || Mentions(word, "./") ||
                                        Mentions(word, ".,") || Mentions(word, ". ")));

@@ -16,7 +16,8 @@ namespace cubind::agent {
 // folder. Where that is possible, the manifest holds the path in both readings.
 class FolderMentions {
  public:
-  explicit FolderMentions(const CallFolders& folders) : folders_(folders) {}
+  explicit FolderMentions(const CallFolders& folders, bool is_link = false)
+      : folders_(folders), names_relative_paths_(is_link) {}
 
   void AddText(const std::string& path, absl::string_view text);
   // An option or a variable that is in the key as it stands.
@@ -31,6 +32,8 @@ class FolderMentions {
 
   // Each is true of a comment too, so they are for compiles that leave no preprocessed text.
   bool asks_for_file_name() const { return asks_for_file_name_; }
+  // The same, also for the system's headers.
+  bool has_file_name_anywhere() const { return has_file_name_anywhere_; }
   bool asks_for_timestamp() const { return asks_for_timestamp_; }
   bool asks_for_date_or_time() const { return asks_for_date_or_time_; }
   // As with -march=native.
@@ -46,9 +49,11 @@ class FolderMentions {
   absl::flat_hash_set<std::string> prefixes_;
   // Each part of the names of included files, and of paths in words.
   absl::flat_hash_set<std::string> parts_;
-  bool has_assembler_includes_ = false;
+  // An assembler or a linker may have looked for a file in the working directory.
+  bool names_relative_paths_;
   bool has_computed_includes_ = false;
   bool asks_for_file_name_ = false;
+  bool has_file_name_anywhere_ = false;
   bool asks_for_timestamp_ = false;
   bool asks_for_date_or_time_ = false;
   bool asks_about_cpu_ = false;

@@ -64,6 +64,8 @@ class ProductReader {
 ProductReader::ProductReader(const ToolReport& report, bool is_object) {
   for (const Intermediate& file : report.intermediates) {
     if (!absl::EndsWith(file.name, ".module_id")) continue;
+    // Only one id is followed, so the others are taken to have reached the result.
+    products_.is_opaque |= !id_.empty();
     const absl::string_view id = absl::StripAsciiWhitespace(file.content);
     const absl::string_view without_number = id.substr(0, id.find_last_not_of("0123456789") + 1);
     const absl::string_view hash = id.substr(0, 10);
@@ -157,7 +159,7 @@ void ProductReader::ReadElf(absl::string_view elf) {
     products_.has_debug_information |= section.name == ".debug_info";
     if (section.header.sh_type == SHT_SYMTAB && !is_cubin) {
       ReadSymbols(section, (*sections)[section.header.sh_link].data);
-    } else if (section.header.sh_type != SHT_STRTAB) {
+    } else if (section.header.sh_type != SHT_STRTAB || (section.header.sh_flags & SHF_ALLOC) != 0) {
       products_.code.push_back(section.data);
     }
     // GCC's own LTO keeps its symbols where they cannot be read.
@@ -188,8 +190,9 @@ void ProductReader::ReadSymbols(const ElfSection& symbols, absl::string_view nam
 
 }  // namespace
 
-Products Products::Of(const ToolReport& report, bool is_object) {
+Products Products::Of(const ToolReport& report, bool is_object, absl::string_view preprocessed) {
   ProductReader reader(report, is_object);
+  if (!preprocessed.empty()) reader.Read(".ii", preprocessed);
   for (const Intermediate& file : report.intermediates) reader.Read(file.name, file.content);
   reader.Read("", report.outputs.files.back().content);
   return reader.Take();

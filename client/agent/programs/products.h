@@ -26,7 +26,8 @@ struct ModuleId {
 
 // What a run's code holds, as far as the code and the files that it was made from show that.
 struct Products {
-  static Products Of(const ToolReport& report, bool is_object);
+  // `preprocessed` is for a tool that leaves no such text by itself.
+  static Products Of(const ToolReport& report, bool is_object, absl::string_view preprocessed = "");
 
   // Whether the text has a string in the form of __TIMESTAMP__, or of __DATE__ or __TIME__.
   bool HasTimestamp() const;

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/os/file.h"
 
 namespace cubind::agent {
 
@@ -38,6 +40,16 @@ std::vector<ToolOption> OptionTable(absl::Span<const ToolOption> with_roles,
 }
 
 std::optional<OptionWord> Tool::ReadOption(absl::string_view word) const {
+  if (reads_as_gcc) {
+    // The first that fits, so a table has the longer of two names first.
+    for (const ToolOption& option : options) {
+      absl::string_view rest = word.substr(1);
+      if (!absl::ConsumePrefix(&rest, option.short_name)) continue;
+      if (rest.empty()) return OptionWord{&option};
+      if (option.takes_value) return OptionWord{&option, std::string(rest)};
+    }
+    return std::nullopt;
+  }
   const bool is_long = absl::ConsumePrefix(&word, "--");
   if (!is_long) word.remove_prefix(1);
   const absl::string_view name = word.substr(0, word.find('='));
@@ -63,6 +75,15 @@ bool IsSourceName(absl::string_view path) {
   return std::ranges::any_of(
       std::initializer_list<const char*>{".cu", ".c", ".cc", ".cxx", ".cpp", ".ptx", ".i", ".ii"},
       [&](const char* suffix) { return absl::EndsWith(path, suffix); });
+}
+
+bool IsInputName(absl::string_view path) {
+  return IsSourceName(path) || absl::EndsWith(path, ".o");
+}
+
+std::string WithSuffix(absl::string_view path, absl::string_view suffix) {
+  const absl::string_view name = FileNameOf(path);
+  return absl::StrCat(FolderOf(path), name.substr(0, name.rfind('.')), suffix);
 }
 
 }  // namespace cubind::agent

@@ -20,6 +20,7 @@ struct ToolOption {
     kOutput,
     kOutputFolder,
     kDependencies,
+    kDependencyDetail,  // Changes only what the dependency file says.
     kDependencyFile,
     kDependencyTarget,
     kOptionsFile,
@@ -31,7 +32,8 @@ struct ToolOption {
     kHostCompiler,
     kQuery,  // Prints something, and compiles nothing.
     kPreprocess,
-    kLink,      // Links or runs a program.
+    kLink,      // Chooses what is linked.
+    kInput,     // No option, but the place of an input among them.
     kUnserved,  // Has effects that a hit could not have.
   };
 
@@ -59,19 +61,23 @@ struct CallWords {
   std::vector<std::string> phases;
   // The values of the options from kOutput to kDependencyTarget.
   std::map<ToolOption::Role, std::string> names;
-  bool links = false;
+  // The long names of the options that chose a kind of link.
+  std::vector<std::string> links;
   bool wants_dependencies = false;
 };
 
-// The files of a call that compiles one source into one file.
+// The files of a call that compiles one source into one file, or that links.
 struct CallFiles {
+  // The first, if there are several.
   std::string input;
   std::string output;
-  // Both are empty unless a dependency file is wanted.
+  // A second output, which is text: the dependency file, or a report. Empty if none is wanted.
   std::string dependency_file;
+  // What a dependency file of nvcc's starts with.
   std::string dependency_target;
   // Whether the output has host code.
   bool is_object = false;
+  bool is_link = false;
 };
 
 // A program that is served. All else about it is learnt by watching it run.
@@ -88,14 +94,19 @@ struct Tool {
   // Whether it runs a C preprocessor and compilers, which it finds from the name that it was called
   // by, and takes a source's language from its suffix.
   bool is_driver = false;
+  // Whether it is no driver, but finds programs and libraries from its own real path.
+  bool finds_toolkit = false;
   // The variable that names its host compiler, and the header that it includes unasked.
   const char* host_compiler_variable = "";
   const char* implied_header = "";
+  // Whether it takes its words as gcc does: a value follows its option with no sign between, a
+  // comma is no separator, @FILE holds words, and its own name and the place of an input count.
+  bool reads_as_gcc = false;
 };
 
 // A tool is one file under agent/tools, which defines `Tool Describe()` in a namespace of its name,
-// and has this on one line. A large program is that tool if its first constants hold each of the
-// texts. The build copies the line into known_tools.inc, where it is called KNOWN_TOOL.
+// and has this on a line, once or more. A program is that tool if its first constants hold each of
+// the texts. The build copies the line into known_tools.inc, where it is called KNOWN_TOOL.
 #define CUBIND_TOOL(name, ...)
 
 // Null if no tool has that name.
@@ -108,5 +119,10 @@ inline constexpr char kNoMiss[] = "no-miss";
 
 // Whether the name ends as those of C, C++, CUDA and PTX sources do.
 bool IsSourceName(absl::string_view path);
+// The same, or as that of an object.
+bool IsInputName(absl::string_view path);
+
+// The path with another ending in place of its last.
+std::string WithSuffix(absl::string_view path, absl::string_view suffix);
 
 }  // namespace cubind::agent

@@ -61,7 +61,9 @@ class CommandReader {
 
  private:
   absl::Status Take(const ToolOption& option, const std::string& value);
-  absl::Status ReadOptionsFiles(const std::string& names);
+  absl::Status ReadOptionsFile(const std::string& name);
+  // For an option that can take a list.
+  Words ItemsOf(const std::string& value) const;
   void NoteTarget(absl::string_view value);
 
   const Tool& tool_;
@@ -73,19 +75,29 @@ class CommandReader {
 absl::Status CommandReader::Read(const Words& words) {
   bool may_be_value = false;
   for (auto word = words.begin(); word != words.end(); ++word) {
+    const auto first = word;
     const bool is_option = word->size() > 1 && word->front() == '-';
     std::optional<OptionWord> read = is_option ? tool_.ReadOption(*word) : std::nullopt;
+    if (tool_.reads_as_gcc && word->starts_with('@')) {
+      CUBIND_RETURN_IF_ERROR(ReadOptionsFile(word->substr(1)));
+      continue;
+    }
     if (read) {
       if (read->option->takes_value && !read->value) {
         if (word + 1 == words.end()) return Unserved(absl::StrCat(*word, " without a value"));
         read->value = *++word;
       }
       CUBIND_RETURN_IF_ERROR(Take(*read->option, read->value.value_or("")));
-    } else if (is_option || (may_be_value && !IsSourceName(*word))) {
+    } else if (is_option || (may_be_value && !IsInputName(*word))) {
       // An option of a newer CUDA or of the host compiler. What it does will be seen.
       command_.settings.push_back({kPlain, "", *word});
     } else {
       words_.inputs.push_back(*word);
+      command_.settings.push_back({kInput, "input", *word});
+    }
+    if (const auto role = read ? read->option->role : kPlain;
+        role == kPlain || role > kDependencyTarget) {
+      command_.words_to_preprocess.insert(command_.words_to_preprocess.end(), first, word + 1);
     }
     may_be_value = is_option && !read;
   }
@@ -98,14 +110,15 @@ absl::Status CommandReader::Take(const ToolOption& option, const std::string& va
     case kQuery:
       return WithCause(Unserved(name), kNoWork);
     case kLink:
-      words_.links = true;
+      words_.links.emplace_back(option.name);
       break;
     case kPreprocess:
       return WithCause(Unserved("preprocessing by " + call_.tool), kNoMiss);
     case kUnserved:
       return Unserved(absl::StrCat(call_.tool, " ", name));
     case kOptionsFile:
-      return ReadOptionsFiles(value);
+      for (const std::string& file : ItemsOf(value)) CUBIND_RETURN_IF_ERROR(ReadOptionsFile(file));
+      return absl::OkStatus();
     case kOutput:
     case kOutputFolder:
     case kDependencyFile:
@@ -126,8 +139,8 @@ absl::Status CommandReader::Take(const ToolOption& option, const std::string& va
         command_.settings.push_back({kPlain, name, value});
         return absl::OkStatus();
       }
-      for (const absl::string_view path : absl::StrSplit(value, ',')) {
-        command_.settings.push_back({option.role, name, std::string(path)});
+      for (const std::string& path : ItemsOf(value)) {
+        command_.settings.push_back({option.role, name, path});
       }
       return absl::OkStatus();
     case kPhase:
@@ -144,19 +157,22 @@ absl::Status CommandReader::Take(const ToolOption& option, const std::string& va
   return absl::OkStatus();
 }
 
-absl::Status CommandReader::ReadOptionsFiles(const std::string& names) {
-  for (const absl::string_view name : absl::StrSplit(names, ',')) {
-    command_.options_files.emplace_back(name);
-    if (command_.options_files.size() > kMaxOptionsFiles ||
-        IsNoFileOfTheCallers(call_, std::string(name))) {
-      return Unserved("an options file that cannot be read");
-    }
-    const absl::StatusOr<std::string> text = ReadFile(FromCaller(call_, name), kMaxOptionsFileSize);
-    if (!text.ok()) return Unserved("an options file that cannot be read");
-    CUBIND_ASSIGN_OR_RETURN(const Words words, SplitWords(*text, /*is_file=*/true));
-    CUBIND_RETURN_IF_ERROR(Read(words));
+Words CommandReader::ItemsOf(const std::string& value) const {
+  return tool_.reads_as_gcc ? Words{value} : Words(absl::StrSplit(value, ','));
+}
+
+absl::Status CommandReader::ReadOptionsFile(const std::string& name) {
+  command_.options_files.push_back(name);
+  if (command_.options_files.size() > kMaxOptionsFiles || IsNoFileOfTheCallers(call_, name)) {
+    return Unserved("an options file that cannot be read");
   }
-  return absl::OkStatus();
+  const absl::StatusOr<std::string> text = ReadFile(FromCaller(call_, name), kMaxOptionsFileSize);
+  if (!text.ok()) return Unserved("an options file that cannot be read");
+  if (tool_.reads_as_gcc && absl::StrContains(*text, '\'')) {
+    return Unserved("escapes or control characters in options");
+  }
+  CUBIND_ASSIGN_OR_RETURN(const Words words, SplitWords(*text, /*is_file=*/true));
+  return Read(words);
 }
 
 void CommandReader::NoteTarget(absl::string_view value) {
@@ -177,17 +193,25 @@ void CommandReader::NoteTarget(absl::string_view value) {
 
 absl::StatusOr<ToolCommand> CommandReader::Finish() && {
   CUBIND_ASSIGN_OR_RETURN(static_cast<CallFiles&>(command_), tool_.files_of(std::move(words_)));
-  if (tool_.is_driver && IsRewrittenByShell(command_.input)) {
-    return Unserved("a source whose name a shell would rewrite");
+  const auto real = [&](const std::string& path) { return RealPath(FromCaller(call_, path)); };
+  Words paths = {command_.output, command_.dependency_file};
+  for (const ToolCommand::Setting& input : command_.settings) {
+    if (input.role != kInput) continue;
+    if (tool_.is_driver && IsRewrittenByShell(input.value)) {
+      return Unserved("a source whose name a shell would rewrite");
+    }
+    if (real(input.value) && real(input.value) == real(command_.output)) {
+      return Unserved("an output that is the input");
+    }
+    paths.push_back(input.value);
   }
-  for (const std::string& path : {command_.input, command_.output, command_.dependency_file}) {
+  for (const std::string& path : paths) {
     if (!path.empty() && IsNoFileOfTheCallers(call_, path)) {
       return Unserved("an input or output that is not a regular file");
     }
   }
-  const auto real = [&](const std::string& path) { return RealPath(FromCaller(call_, path)); };
-  if (real(command_.input) && real(command_.input) == real(command_.output)) {
-    return Unserved("an output that is the input");
+  if (!command_.is_link && !tool_.reads_as_gcc) {
+    std::erase_if(command_.settings, [](const auto& setting) { return setting.role == kInput; });
   }
   return std::move(command_);
 }

@@ -25,6 +25,8 @@ struct ToolCommand : CallFiles {
 
   std::vector<Setting> settings;
   std::vector<std::string> options_files;
+  // The words that are left without those which say what to make and where.
+  std::vector<std::string> words_to_preprocess;
   // For people, such as "sm_90".
   std::string target;
 };

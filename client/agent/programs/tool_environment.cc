@@ -86,8 +86,14 @@ std::vector<std::string> EnvironmentOfRun(const ToolCall& call) {
   return environment;
 }
 
-std::map<std::string, std::string> VariablesInKey(const Tool& tool, const ToolCall& call) {
+std::map<std::string, std::string> VariablesInKey(const Tool& tool, const ToolCall& call,
+                                                  bool is_link) {
   std::map<std::string, std::string> variables;
+  for (const char* name : {"LIBRARY_PATH", "LD_LIBRARY_PATH"}) {
+    if (const auto folders = FindVariable(call, name); folders && is_link) {
+      variables.emplace(name, *folders);
+    }
+  }
   if (const auto compiler = FindVariable(call, tool.host_compiler_variable)) {
     variables.emplace(tool.host_compiler_variable, *compiler);
   }
@@ -114,8 +120,10 @@ VariablesRead VariablesRead::Of(const Tool& tool, const std::vector<ToolStep>& s
   for (const ToolStep& step : steps) {
     std::ranges::copy_if(step.variables, std::inserter(read.names, read.names.end()),
                          [&](const std::string& name) { return Counts(tool, name); });
-    // GCC and LLVM hold the whole environment only to hand it to their own steps.
+    // GCC, GNU's linkers and LLVM hold the whole environment only to hand it to their own steps.
     const bool asks_by_name = step.reach == ToolStep::Reach::kGetenv || IsGcc(step) ||
+                              AsksFor(step, "COLLECT_NO_DEMANGLE") ||
+                              AsksFor(step, "COLLECT_GCC") ||
                               AsksFor(step, "LLVM_OVERRIDE_PRODUCER");
     if (!asks_by_name && !AddVariablesOfCommand(step, read.names)) read.are_all = true;
   }

@@ -17,8 +17,9 @@ namespace cubind::agent {
 std::vector<std::string> EnvironmentOfRun(const ToolCall& call);
 
 // Those that are in the key before the tool has run: the loader's, which getenv does not show, and
-// those that name folders which may move.
-std::map<std::string, std::string> VariablesInKey(const Tool& tool, const ToolCall& call);
+// those that name folders which may move or in which a link looks for libraries.
+std::map<std::string, std::string> VariablesInKey(const Tool& tool, const ToolCall& call,
+                                                  bool is_link);
 bool HoldsIncludeFolders(absl::string_view variable);
 
 // The variables that a run of the tool depended on, beside those of the key.

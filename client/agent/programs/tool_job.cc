@@ -55,7 +55,7 @@ ToolJob::ToolJob(const Tool& tool, ToolCall call, ToolCommand command, bool acce
       command_(std::move(command)),
       name_(call_.arguments.front()),
       folders_(call_, command_.input, command_.output),
-      view_(tool_, call_, folders_, accepts_paths) {}
+      view_(tool_, call_, folders_, command_.is_link, accepts_paths) {}
 
 absl::Status ToolJob::MakeKey(bool keep_paths) {
   const std::optional<Digest> input = view_.Look(kInputName, true).digest;
@@ -69,7 +69,9 @@ absl::Status ToolJob::MakeKey(bool keep_paths) {
   request_.add_terms(absl::StrCat(call_.tool, "'s digest=", program->Hex()));
   if (tool_.is_driver) {
     CUBIND_RETURN_IF_ERROR(FindDriver());
-    request_.add_terms("toolkit=" + folders_.AddPrograms("cuda", FolderOf(name_)));
+    request_.add_terms("toolkit=" + folders_.AddPrograms(tool_.reads_as_gcc ? "compiler" : "cuda",
+                                                         FolderOf(name_)));
+    if (tool_.reads_as_gcc) request_.add_terms(absl::StrCat("name=", FileNameOf(name_)));
     if (RealPath(FromCaller(call_, FolderOf(name_))).value_or("") + "/" !=
         FolderOf(call_.program)) {
       // Called through a link, it may find its toolkit from either end.
@@ -77,6 +79,9 @@ absl::Status ToolJob::MakeKey(bool keep_paths) {
     }
     // gcc looks in the working directory first, for this header too.
     if (*tool_.implied_header != '\0') other_paths_.emplace_back(tool_.implied_header);
+  } else if (tool_.finds_toolkit) {
+    const std::string folder(FolderOf(absl::StripSuffix(FolderOf(call_.program), "/")));
+    request_.add_terms("toolkit=" + folders_.Add("cuda", folder, Use::kPrograms));
   }
 
   // The suffix says what language it is. An object always holds the whole name.
@@ -87,10 +92,21 @@ absl::Status ToolJob::MakeKey(bool keep_paths) {
                    command_.is_object ? name : absl::StrCat("*", name.substr(suffix))));
   AddSettings();
   AddVariables();
-  const bool climbs = std::ranges::any_of(
-      literal_words_, [](const std::string& word) { return absl::StrContains(word, "../"); });
-  if (keep_paths || climbs) request_.add_terms("working directory=" + call_.working_directory);
+  // A map of prefixes hides one working directory from the result, and not another.
+  const bool needs_folder = std::ranges::any_of(literal_words_, [](const std::string& word) {
+    return absl::StrContains(word, "../") || absl::StrContains(word, "-prefix-map=");
+  });
+  if (keep_paths || needs_folder) {
+    request_.add_terms("working directory=" + call_.working_directory);
+  }
   if (keep_paths) request_.add_terms("kept paths=" + OwnPaths());
+  // gcc and clang quote the paths in a dependency file, and break its lines by their lengths.
+  if (tool_.reads_as_gcc && !command_.dependency_file.empty()) {
+    request_.add_terms("dependencies of=" + command_.output);
+    for (const CallFolders::Folder& folder : folders_.folders()) {
+      request_.add_terms(absl::StrCat(folder.label(), "'s path=", folder.spelling));
+    }
+  }
   return absl::OkStatus();
 }
 
@@ -113,11 +129,14 @@ absl::Status ToolJob::FindDriver() {
 
 void ToolJob::AddSettings() {
   int folders = 0;
+  int inputs = 0;
   for (const auto& [role, name, value] : command_.settings) {
     const bool is_folder = role == kIncludeFolder || role == kSystemFolder;
     std::string term = value;
     if (role == kHostCompiler) {
       term = HostCompilerTerm(value);
+    } else if (role == kInput) {
+      term = InputTerm(value, inputs++);
     } else if (is_folder && !value.empty() && !absl::StartsWith(value, "-")) {
       term = folders_.Add(absl::StrCat("include", folders++), value,
                           role == kSystemFolder ? Use::kSystemHeaders : Use::kHeaders);
@@ -133,6 +152,16 @@ void ToolJob::AddSettings() {
   }
 }
 
+// The folder of a source or object may move. A library's path can get into the result as it stands.
+std::string ToolJob::InputTerm(const std::string& path, int place) {
+  if (command_.is_link && !IsInputName(path)) return LiteralWord(path);
+  if (place == 0) return "the source";
+  // The manifest has its content too, but only so many manifests are kept for one key.
+  const Digest digest = view_.Look(path, true).digest.value_or(Digest());
+  return absl::StrCat(folders_.Add(absl::StrCat("input", place), FolderOf(path), Use::kHeaders),
+                      FileNameOf(path), ", whose digest is ", digest.Hex());
+}
+
 std::string ToolJob::HostCompilerTerm(const std::string& path) {
   if (!absl::StartsWith(path, "/")) return LiteralWord(path);
   // nvcc warns of two that are spelt differently.
@@ -146,7 +175,7 @@ std::string ToolJob::HostCompilerTerm(const std::string& path) {
 }
 
 void ToolJob::AddVariables() {
-  for (const auto& [name, value] : VariablesInKey(tool_, call_)) {
+  for (const auto& [name, value] : VariablesInKey(tool_, call_, command_.is_link)) {
     std::string term = value;
     if (name == tool_.host_compiler_variable) {
       term = HostCompilerTerm(value);
@@ -183,12 +212,11 @@ absl::StatusOr<Made> ToolJob::DepositOf(const ToolReport& report) const {
     return absl::InternalError("a report of other outputs");
   }
   absl::string_view dependencies;
-  if (!command_.dependency_file.empty()) {
-    dependencies = outputs.files.front().content;
-    if (!absl::ConsumePrefix(&dependencies, command_.dependency_target) ||
-        !absl::StartsWith(dependencies, " :")) {
-      return absl::FailedPreconditionError("a dependency file of an unknown form");
-    }
+  if (!command_.dependency_file.empty()) dependencies = outputs.files.front().content;
+  if (!command_.dependency_target.empty() &&
+      (!absl::ConsumePrefix(&dependencies, command_.dependency_target) ||
+       !absl::StartsWith(dependencies, " :"))) {
+    return absl::FailedPreconditionError("a dependency file of an unknown form");
   }
   std::vector<std::string> paths;
   for (const FileAccess& access : report.accesses) {
@@ -207,7 +235,7 @@ absl::StatusOr<Made> ToolJob::DepositOf(const ToolReport& report) const {
   for (const auto& [name, text] : made.files) {
     absl::StrAppend(&run.messages, CallFolders::WithoutMarkedPaths(text.data()), "\n");
   }
-  CallView view(tool_, call_, folders_, /*accepts_paths=*/false);
+  CallView view(tool_, call_, folders_, command_.is_link, /*accepts_paths=*/false);
   CUBIND_ASSIGN_OR_RETURN(RunManifest manifest, ManifestOfRun(run, view));
   const auto digest_of = [&](absl::string_view path) {
     return view.Look(path, true).digest.value_or(Digest());
@@ -226,6 +254,9 @@ absl::StatusOr<Made> ToolJob::DepositOf(const ToolReport& report) const {
   for (const OutputFile& file : outputs.files) notes.manners.push_back(file.manner);
   made.files.emplace("notes", Blob(EncodeFields(notes)));
   made.files.emplace("code", Blob(outputs.files.back().content));
+  if (const OutputFile::Mode mode = outputs.files.back().mode; mode != OutputFile::Mode::kPlain) {
+    made.files.emplace("mode", Blob(EncodeFields(mode)));
+  }
   made.manifest = std::move(manifest.files);
   return made;
 }
@@ -237,7 +268,8 @@ absl::StatusOr<ServedCall> ToolJob::Serve(const NamedFiles& files) const {
   Notes notes;
   if (!std::ranges::all_of(std::array{"code", "dependencies", "stdout", "stderr", "notes"}, has) ||
       !DecodeFields(AnyText(files.at("notes").data()), notes) ||
-      notes.manners.size() != outputs.size()) {
+      notes.manners.size() != outputs.size() ||
+      (has("mode") && !DecodeFields(AnyText(files.at("mode").data()), outputs.back().mode))) {
     return absl::DataLossError("a deposit that lacks a part");
   }
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i].manner = notes.manners[i];
@@ -250,6 +282,15 @@ absl::StatusOr<ServedCall> ToolJob::Serve(const NamedFiles& files) const {
   served.has_other_paths = !notes.paths.empty() && notes.paths != OwnPaths();
   served.has_random_names = notes.has_random_names;
   return served;
+}
+
+Digest ToolJob::KindOfWork() const {
+  Hasher hasher;
+  hasher.Field("tool", request_.terms(1));
+  for (const auto& [role, name, value] : command_.settings) {
+    if (role == kPlain || role == kTarget || role == kPhase) hasher.Field(name, value);
+  }
+  return hasher.Finish();
 }
 
 std::string ToolJob::OwnPaths() const {

@@ -41,6 +41,8 @@ class ToolJob {
   // For one thread at a time.
   FileState Look(const std::string& path, bool read) { return view_.Look(path, read); }
 
+  // The same for calls of one compiler with the same options, which tend to cost alike.
+  Digest KindOfWork() const;
   // The order to run the real tool.
   ToolOrder OrderToRun(ToolOrder::Kind kind) const;
   // Fails with the reason if the run's result must not be stored.
@@ -51,6 +53,7 @@ class ToolJob {
   absl::Status MakeKey(bool keep_paths);
   absl::Status FindDriver();
   void AddSettings();
+  std::string InputTerm(const std::string& path, int place);
   std::string HostCompilerTerm(const std::string& path);
   void AddVariables();
   std::string LiteralWord(const std::string& word);

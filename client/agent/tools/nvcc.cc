@@ -90,18 +90,25 @@ constexpr absl::string_view kSettings =
     "fatbin-options/Xfatbin cudafe-options/Xcudafe cicc-options/Xcicc "
     "compiler-options/Xcompiler relocatable-device-code/rdc ";
 
-std::string WithSuffix(absl::string_view path, absl::string_view suffix) {
-  const absl::string_view name = FileNameOf(path);
-  return absl::StrCat(FolderOf(path), name.substr(0, name.rfind('.')), suffix);
+absl::StatusOr<CallFiles> FilesOfLink(CallWords words) {
+  const auto has = [&](const char* link) { return std::ranges::count(words.links, link) > 0; };
+  std::string& output = words.names[kOutput];
+  // An archive is added to, and what a program does when it is run cannot be kept.
+  if (has("lib") || has("run")) {
+    const absl::Status status = absl::UnimplementedError("nvcc --lib or --run");
+    return std::ranges::any_of(words.inputs, IsSourceName) ? status : WithCause(status, kNoMiss);
+  }
+  if (words.inputs.empty() || words.wants_dependencies ||
+      (output.empty() && (!words.phases.empty() || words.names.contains(kOutputFolder)))) {
+    return absl::UnimplementedError("an unusual link");
+  }
+  if (output.empty()) output = has("device-link") ? "a_dlink.o" : "a.out";
+  return CallFiles{words.inputs.front(), output, "", "", /*is_object=*/true, /*is_link=*/true};
 }
 
 absl::StatusOr<CallFiles> FilesOf(CallWords words) {
   auto& [inputs, phases, names, links, wants_dependencies] = words;
-  if (links || (phases.empty() && !inputs.empty())) {
-    return std::ranges::any_of(inputs, IsSourceName)
-               ? absl::UnimplementedError("a compile and link by nvcc")
-               : WithCause(absl::UnimplementedError("a link by nvcc"), kNoMiss);
-  }
+  if (!links.empty() || phases.empty()) return FilesOfLink(std::move(words));
   if (inputs.size() != 1) return absl::UnimplementedError("no single input");
   CallFiles files{.input = inputs.front(), .output = names[kOutput]};
   std::string& output = files.output;

@@ -36,6 +36,7 @@ enum class Effect : uint8_t {
   kMakeFolder,
   kRemove,
   kRename,
+  kChangeMode,
   kChangeFolder,
   kConnect,
   kUnseen,
@@ -111,6 +112,7 @@ const Trace::WatchedCall Trace::kWatchedCalls[] = {
     {SYS_mkdirat, Effect::kMakeFolder, 1, 0},
     {SYS_renameat, Effect::kRename, 1, 0},
     {SYS_renameat2, Effect::kRename, 1, 0},
+    {SYS_fchmodat, Effect::kChangeMode, 1, 0, 2},
     {SYS_chdir, Effect::kChangeFolder},
     {SYS_fchdir, Effect::kChangeFolder},
     {SYS_connect, Effect::kConnect},
@@ -125,7 +127,7 @@ const Trace::WatchedCall Trace::kWatchedCalls[] = {
     {SYS_rmdir, Effect::kRemove, 0},
     {SYS_mkdir, Effect::kMakeFolder, 0},
     {SYS_rename, Effect::kRename, 0},
-    {SYS_chmod, Effect::kUnseen},
+    {SYS_chmod, Effect::kChangeMode, 0, kNone, 1},
     {SYS_link, Effect::kUnseen},
     {SYS_symlink, Effect::kUnseen},
 #endif
@@ -133,7 +135,6 @@ const Trace::WatchedCall Trace::kWatchedCalls[] = {
     {SYS_execveat, Effect::kUnseen},
     {SYS_truncate, Effect::kUnseen},
     {SYS_fchmod, Effect::kUnseen},
-    {SYS_fchmodat, Effect::kUnseen},
     {kFchmodAt2, Effect::kUnseen},
     {SYS_linkat, Effect::kUnseen},
     {SYS_symlinkat, Effect::kUnseen},
@@ -216,6 +217,8 @@ void Trace::AddPath(pid_t thread, const seccomp_data& call, const WatchedCall& w
     case Effect::kMakeFolder:
       if (access(path.c_str(), F_OK) == 0) return Note(FileAccess::Kind::kLook, path);
       return written_.MakeFolder(path);
+    case Effect::kChangeMode:
+      return written_.ChangeMode(path, flags & ALLPERMS);
     case Effect::kRemove:
       NoteEndOfProcess();
       return written_.Remove(path);

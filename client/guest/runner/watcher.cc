@@ -7,6 +7,7 @@
 #include <chrono>
 #include <csignal>
 
+#include <sys/resource.h>
 #include "base/plain/frame_socket.h"
 #include "base/plain/strings.h"
 #include "client/guest/runner/child.h"
@@ -31,6 +32,9 @@ namespace {
 
   ToolReport report = trace.Finish();
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  rusage used{};
+  getrusage(RUSAGE_CHILDREN, &used);
+  report.peak_memory = static_cast<uint64_t>(used.ru_maxrss) << 10;
   report.status = status.value_or(W_EXITCODE(kNotStarted, 0));
   const bool has_processes_left = observer.HasProcessesLeft();
   report.has_left_processes = has_processes_left;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/plain/files.h"
+#include "client/guest/runner/outputs.h"
 
 namespace cubind::runner {
 namespace {
@@ -16,7 +17,7 @@ namespace fs = std::filesystem;
 using Manner = OutputFile::Manner;
 
 constexpr char kOtherFiles[] = "the tool writes other files than its outputs; it wrote ";
-constexpr uint64_t kUsualMode = 0666;
+constexpr char kUnusualWrite[] = "an output that is written in an unusual way";
 constexpr size_t kMaxFollowedLinks = 40;
 
 std::string NameIn(const std::string& path) { return path.substr(path.rfind('/') + 1); }
@@ -104,9 +105,8 @@ void WrittenFiles::Open(pid_t thread, const std::string& path, uint64_t flags, u
   if (output == nullptr) return Claim(path, mode);
   guard_.NoteWrite(thread, output->is_removed ? output->places.front() : output->places.back());
   if (std::exchange(output->is_written, true)) return;
-  if ((flags & O_TRUNC) == 0 || mode != kUsualMode) {
-    Object("an output that is written in an unusual way");
-  }
+  if ((flags & O_TRUNC) == 0) Object(kUnusualWrite);
+  NoteCreation(*output, mode);
   // A program that finds nothing there cannot show that it would remove it. But one that writes in
   // place has no reason to look first.
   struct stat info {};
@@ -114,6 +114,25 @@ void WrittenFiles::Open(pid_t thread, const std::string& path, uint64_t flags, u
   if (!output->is_removed && !is_kept && output->onlookers.contains(thread)) {
     output->file.manner = Manner::kRemoveUnlessEmpty;
   }
+}
+
+void WrittenFiles::NoteCreation(Output& output, uint64_t mode) {
+  if (mode == 0777 && &output == &outputs_.back()) {
+    output.file.mode = OutputFile::Mode::kCreatedExecutable;
+  } else if (mode != 0666) {
+    Object(kUnusualWrite);
+  }
+}
+
+void WrittenFiles::ChangeMode(const std::string& path, uint64_t mode) {
+  Output* output = OutputAt(PlaceOf(path));
+  if (output != &outputs_.back()) return Object(kOtherFiles + path);
+  struct stat info {};
+  if (!output->is_written || stat(path.c_str(), &info) != 0 ||
+      mode != MadeExecutable(info.st_mode)) {
+    Object(kUnusualWrite);
+  }
+  output->file.mode = OutputFile::Mode::kMadeExecutable;
 }
 
 void WrittenFiles::MakeFolder(const std::string& path) {
@@ -144,7 +163,7 @@ void WrittenFiles::Rename(pid_t thread, const std::string& from, const std::stri
   if (source == made_.end()) return Object(kOtherFiles + from);
   Output* output = OutputAt(PlaceOf(to));
   if (output == nullptr) return Claim(to, source->second);
-  if (source->second != kUsualMode) Object("an output that is written in an unusual way");
+  NoteCreation(*output, source->second);
   // clang closes the file after it has renamed it.
   for (int events = 0; events < 2; ++events) guard_.NoteWrite(thread, output->places.front());
   output->file.manner = Manner::kRemove;

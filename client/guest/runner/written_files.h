@@ -30,6 +30,7 @@ class WrittenFiles {
   void Read(const std::string& path);
 
   void Open(pid_t thread, const std::string& path, uint64_t flags, uint64_t mode);
+  void ChangeMode(const std::string& path, uint64_t mode);
   void MakeFolder(const std::string& path);
   void Remove(const std::string& path);
   void Rename(pid_t thread, const std::string& from, const std::string& to);
@@ -52,6 +53,7 @@ class WrittenFiles {
   static std::vector<Output> Describe(const std::vector<OutputFile>& files);
   std::vector<std::string> PlacesOfOutputs() const;
   Output* OutputAt(const std::string& place);
+  void NoteCreation(Output& output, uint64_t mode);
   void Claim(const std::string& path, uint64_t mode);
   void Object(const std::string& reason);
 

@@ -1,5 +1,6 @@
 // In a tool that is served, gives the process to the runner before main. A tool is known by texts
-// that it holds, so its file may have any name. A small program costs no system call.
+// that it holds, so a large one may have any name. A small program costs no system call, unless it
+// has the name and the arguments of a host compiler.
 
 #include <elf.h>
 #include <fcntl.h>
@@ -14,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include "client/guest/shim/host_calls.h"
 #include "client/guest/shim/library.h"
 #include "client/guest/shim/this_run.h"
 
@@ -76,7 +78,9 @@ const char* ThisTool() {
 
 void HandOver(int count, char** arguments) {
   const char* tool = ThisTool();
-  if (tool == nullptr) return;
+  if (tool == nullptr || (tool == "host"sv && !IsWorthLookingUp({arguments, arguments + count}))) {
+    return;
+  }
   std::string program(PATH_MAX, '\0');
   if (readlink("/proc/self/exe", program.data(), program.size() - 1) <= 0) return;
   const std::string shim = PathOfShim();
@@ -89,7 +93,9 @@ void HandOver(int count, char** arguments) {
 // glibc gives a constructor the arguments of main.
 __attribute__((constructor)) void OnLoadIntoTool(int count, char** arguments) {
   const int saved_errno = errno;
-  if (IsLarge() && count > 0 && ThisRun::Get().agent && std::getenv(kRealToolVariable) == nullptr) {
+  if (count > 0 && ThisRun::Get().agent && std::getenv(kRealToolVariable) == nullptr &&
+      (IsLarge() ||
+       (IsNamedAsHostCompiler(arguments[0]) && IsWorthLookingUp({arguments, arguments + count})))) {
     HandOver(count, arguments);
   }
   errno = saved_errno;

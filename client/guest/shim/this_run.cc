@@ -15,6 +15,7 @@
 #include <cstring>
 
 #include "client/guest/shim/loader.h"
+#include "client/guest/shim/other_compilers.h"
 #include "client/guest/shim/shim_lock.h"
 #include "client/wire/summary_gate.h"
 
@@ -42,6 +43,7 @@ __attribute__((constructor)) void OnLoad() {
 bool AwaitsSummary() { return gate.is_closed() && ThisRun::Get().summary_process == getpid(); }
 
 __attribute__((destructor)) void OnExit() {
+  if (ThisRun::Get().summary_process != 0) ReportOtherCompilers();
   if (!AwaitsSummary()) return;
   fflush_unlocked(stdout);  // exit() flushes later, and the summary is to be the last line.
   gate.Await(kSummaryPatienceSeconds);

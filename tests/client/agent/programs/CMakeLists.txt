@@ -4,7 +4,14 @@ find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 foreach(suite
     calls_test.Forms
     calls_test.RealTool
+    cutile_test.CuTile
     edits_test.Edits
+    host_edits_test.Edits
+    host_test.Compilers
+    host_test.NvccLinks
+    host_test.OtherCompilers
+    host_test.Outputs
+    memory_test.Memory
     outputs_test.Files
     outputs_test.Messages
     paths_test.Folders
@@ -20,3 +27,6 @@ foreach(suite
     ENVIRONMENT "TEST_CUBIND=$<TARGET_FILE:cubind-cli>;TEST_NVCC=${CUDAToolkit_NVCC_EXECUTABLE}"
     LABELS programs)
 endforeach()
+
+set(CUBIND_TEST_CUTILE "" CACHE PATH "A folder that holds cuTile and tileiras, for the tests")
+set_property(TEST cutile_test.CuTile APPEND PROPERTY ENVIRONMENT TEST_CUTILE=${CUBIND_TEST_CUTILE})

@@ -106,9 +106,8 @@ class RealTool(ToolTest):
         other_files: Words = [NVCC, "-c", "-Xcompiler=-fstack-usage", self.write("f.c", "int f();")]
         self.expect("(the tool writes other files than its outputs: 1)", other_files)
         self.assertTrue((self.folder / "f.su").exists())
-        link: Words = [NVCC, "-shared", "-Xcompiler=-fPIC", f"-L{NVCC.parents[1]}/lib", "k.cu"]
-        failed = self.call([CUBIND, "run", "--fail-on-miss", "--", *link], code=125)
-        self.assertIn("a compile and link by nvcc", failed.stderr)
+        failed = self.call([CUBIND, "run", "--fail-on-miss", "--", NVCC, "-lib", "k.cu"], code=125)
+        self.assertIn("nvcc --lib or --run", failed.stderr)
         version = self.expect("caught nothing", [NVCC, "--version"])
         self.assertEqual(version.stdout, self.call([NVCC, "--version"]).stdout)
         self.assertEqual(self.stats()["entries"], 0)

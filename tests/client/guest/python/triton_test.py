@@ -161,14 +161,15 @@ class Keys(TritonRuns):
         self.assertNotEqual(right, wrong)
         self.assertEqual(self.served("kernel:1", summary=MISS), right)
 
-    def test_a_host_module_is_built_as_before_and_is_no_miss(self):
-        steps = ["kernel:1"]
+    def test_a_host_module_is_served_until_its_compiler_changes(self):
+        steps, first, same, changed = ["kernel:1"], MISS, HIT, HIT
         # The oldest Triton builds one only where there is a driver.
         if "compile_module_from_src" in Path(TRITON, "triton/runtime/build.py").read_text():
             steps.append("launcher")
-        self.served(*steps, summary=MISS, CC=self.script("cc", 'exec gcc -DDOC=old "$@"'))
-        compiler = self.script("cc", 'exec gcc -DDOC=new "$@"')
-        served = self.served(*steps, flags=["--fail-on-miss"], summary=HIT, CC=compiler)
+            first, same, changed = "0 hits, 2 compiles", "2 hits, 0 compiles", "1 hit, 1 compile"
+        for text, summary in ("old", first), ("old", same), ("new", changed):
+            compiler = self.script("cc", f'exec gcc -DDOC={text} "$@"')
+            served = self.served(*steps, summary=summary, CC=compiler)
         self.assertEqual(served, self.plain(*steps, CC=compiler))
 
 

@@ -1,4 +1,4 @@
-#include "server/daemon/machine.h"
+#include "base/os/control_groups.h"
 
 #include <gtest/gtest.h>
 
@@ -55,6 +55,22 @@ TEST_F(ControlGroups, OfVersionTwoLimitFromAnyDepth) {
   EXPECT_EQ(GroupLimits::Read("0::/pod/app\n", mounts).memory, 5000);
   EXPECT_EQ(GroupLimits::Read("0::/pod/app\n", mounts).cores, 0.5);
   EXPECT_EQ(GroupLimits::Read("0::/\n", mounts).memory, HUGE_VAL);
+}
+
+TEST_F(ControlGroups, HaveFreeWhatCachedFilesHold) {
+  root_.Write("v2/pod/memory.max", "5000\n");
+  root_.Write("v2/pod/memory.current", "4500\n");
+  root_.Write("v2/pod/memory.stat", "anon 900\ninactive_file 1000\nactive_file 200\n");
+  root_.Write("v2/pod/app/memory.max", "4000\n");
+  root_.Write("v2/pod/app/memory.current", "100\n");
+  EXPECT_EQ(GroupLimits::Read("0::/pod/app\n", Mount("/", "v2", "cgroup2 cgroup2 rw")).free_memory,
+            1700);
+  root_.Write("v1/memory.limit_in_bytes", "5000\n");
+  root_.Write("v1/memory.usage_in_bytes", "4500\n");
+  root_.Write("v1/memory.stat", "active_file 1\ntotal_inactive_file 30\ntotal_active_file 400\n");
+  EXPECT_EQ(
+      GroupLimits::Read("4:memory:/\n", Mount("/", "v1", "cgroup cgroup rw,memory")).free_memory,
+      930);
 }
 
 }  // namespace

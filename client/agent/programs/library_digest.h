@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/digest.h"
+
+namespace cubind::agent {
+
+// A digest of a shared library's size, its build id, and the tables that a linker reads. A
+// framework's libraries run to gigabytes, and a new pod would have to read them whole. Nothing if
+// the file is no large library with a build id.
+std::optional<Digest> DigestOfLargeLibrary(const std::string& path);
+
+}  // namespace cubind::agent

@@ -1,0 +1,44 @@
+#include "client/guest/shim/host_calls.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "base/plain/files.h"
+
+namespace cubind::shim {
+namespace {
+
+// Less C than this compiles in about the time that it takes to watch and store a compile.
+constexpr off_t kLargeSource = off_t{64} << 10;
+
+bool Has(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+
+bool IsCostly(const char* path, bool is_cpp_driver) {
+  const std::string_view name = path;
+  const bool is_cpp = name.ends_with(".cc") || name.ends_with(".cpp") || name.ends_with(".cxx");
+  struct stat info {};
+  if ((!is_cpp && !name.ends_with(".c")) || stat(path, &info) != 0) return false;
+  return info.st_size >= kLargeSource ||
+         ((is_cpp || is_cpp_driver) && Has(ReadRegularFile(path).value_or(""), "include"));
+}
+
+}  // namespace
+
+bool IsNamedAsHostCompiler(const char* name) {
+  std::string_view file = name;
+  file.remove_prefix(file.rfind('/') + 1);
+  return Has(file, "cc") || Has(file, "++") || Has(file, "clang");
+}
+
+bool IsWorthLookingUp(std::span<char* const> arguments) {
+  const auto has = [&](std::string_view word) { return std::ranges::count(arguments, word) > 0; };
+  if (has("-E") || has("-S") || has("-")) return false;
+  if (!has("-c")) return has("-shared");
+  const bool is_cpp_driver = Has(arguments.front(), "++");
+  return std::ranges::any_of(arguments,
+                             [&](const char* word) { return IsCostly(word, is_cpp_driver); });
+}
+
+}  // namespace cubind::shim

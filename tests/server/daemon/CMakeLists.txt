@@ -1,1 +1,0 @@
-cubind_add_test(daemon_test machine_test.cc ${PROJECT_SOURCE_DIR}/server/daemon/machine.cc)
