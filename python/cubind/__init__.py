@@ -1,13 +1,13 @@
-"""cubind compiles each CUDA kernel once. This package holds its command and its C++ library."""
+"""cubind compiles each CUDA kernel once. This package has its command and its libraries."""
 
 import os
 
-__all__ = ["cmake_dir"]
+from cubind._cached import cached
+from cubind._installation import ROOT
 
-# The package's folder is an installation, with bin/, lib/ and include/.
-_ROOT = os.path.dirname(os.path.abspath(__file__))
+__all__ = ["cached", "cmake_dir"]
 
 
 def cmake_dir() -> str:
     """The folder of cubindConfig.cmake, for `-Dcubind_DIR=` or CMAKE_PREFIX_PATH."""
-    return os.path.join(_ROOT, "lib", "cmake", "cubind")
+    return os.path.join(ROOT, "lib", "cmake", "cubind")

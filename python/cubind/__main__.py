@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from cubind import _ROOT
+from cubind._installation import ROOT
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -20,7 +20,7 @@ def main(arguments: list[str] | None = None) -> None:
         del os.environb[b"LC_CTYPE"]
         if b"LC_CTYPE" in original:
             os.environb[b"LC_CTYPE"] = original[b"LC_CTYPE"]
-    program = os.path.join(_ROOT, "bin", "cubind")
+    program = os.path.join(ROOT, "bin", "cubind")
     os.execv(program, [program, *(sys.argv[1:] if arguments is None else arguments)])
 
 

@@ -1,4 +1,4 @@
-"""Finds and makes deposits through the run's agent, in the messages of wire/deposit_messages.h.
+"""Finds and makes deposits through an agent, in the messages of wire/deposit_messages.h.
 
 Whatever goes wrong is a miss: the program then does the work by itself.
 """
@@ -14,9 +14,10 @@ import struct
 import threading
 import time
 import weakref
-from typing import Any, Iterable
+from typing import Any, Callable, Iterable
 
-_FORMAT = struct.pack("I", 0xCB1D0005)
+WIRE_FORMAT = 0xCB1D0005
+_FORMAT = struct.pack("I", WIRE_FORMAT)
 _PROGRESS, _TALLY, _QUERY, _ANSWER, _MADE = range(5)
 _FIND_OR_MAKE, _PUT, _REPLACE = range(3)
 _TERM, _FILE, _PROGRAM, _HELD_PATH, _ORIGIN = range(5)
@@ -29,13 +30,25 @@ _AGENT = "\0" + os.environ.get("CUBIND_RUN_SOCKET", "")
 _resting_until = 0.0
 # By thread and query.
 _leases: weakref.WeakValueDictionary[tuple[int, bytes], Lease] = weakref.WeakValueDictionary()
+# Any of them may come to hold a lease, which a forked child's copy would keep from ending.
+_connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
 class Request:
-    """What a result depends on, beside its main input. The name and target are for people."""
+    """What a result depends on, beside its main input. The name and target are for people.
 
-    def __init__(self, tool: str, name: str, target: str) -> None:
+    `other_agent` gives a connection where there is no run's agent to ask.
+    """
+
+    def __init__(
+        self,
+        tool: str,
+        name: str,
+        target: str,
+        other_agent: Callable[[], socket.socket | None] = lambda: None,
+    ) -> None:
         self._title = (tool, name, target)
+        self._other_agent = other_agent
         self._parts: list[tuple[int, str, str, str]] = []
 
     def add_terms(self, *terms: str) -> None:
@@ -76,7 +89,7 @@ class Request:
         key = (threading.get_ident(), query)
         if own := _leases.get(key):  # This thread would wait for itself.
             own.give_up()
-        agent = _connect()
+        agent = _connect(self._other_agent)
         answer = _exchange(agent, query) if agent else None
         if agent is None or answer is None:
             return None
@@ -146,12 +159,28 @@ def _text(stream: io.BufferedIOBase) -> bytes:
     return data
 
 
-def _connect() -> socket.socket | None:
-    # Test suites and sandboxes forbid sockets with errors of their own.
-    with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
+def _connect(
+    other_agent: Callable[[], socket.socket | None] = lambda: None,
+) -> socket.socket | None:
+    global _resting_until
+    try:
+        if time.monotonic() >= _resting_until and (agent := _connect_to_run() or other_agent()):
+            _connections.add(agent)
+            agent.settimeout(_PATIENCE_SECONDS)
+            return agent
+    except socket.timeout:
+        _resting_until = time.monotonic() + _REST_SECONDS
+    except Exception:  # Test suites and sandboxes forbid sockets with errors of their own.
+        pass
+    return None
+
+
+def _connect_to_run() -> socket.socket | None:
+    with contextlib.ExitStack() as stack:
         agent = stack.enter_context(socket.socket(socket.AF_UNIX))
+        _connections.add(agent)
         agent.settimeout(_PATIENCE_SECONDS)
-        if time.monotonic() >= _resting_until and agent.connect_ex(_AGENT) == 0:
+        if _AGENT != "\0" and agent.connect_ex(_AGENT) == 0:
             # Anyone can take the name of an abstract socket that is free.
             peer = agent.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
             if struct.unpack("iII", peer)[1] == os.geteuid():
@@ -184,9 +213,11 @@ def _exchange(agent: socket.socket, message: bytes) -> io.BytesIO | None:
     return None
 
 
-def _forget_leases() -> None:
-    for lease in list(_leases.values()):
-        lease.give_up()
+def _forget_connections() -> None:
+    for agent in list(_connections):
+        # close() would wait for a reader, whose thread this process does not have.
+        if (descriptor := agent.detach()) >= 0:
+            os.close(descriptor)
 
 
-os.register_at_fork(after_in_child=_forget_leases)
+os.register_at_fork(after_in_child=_forget_connections)
