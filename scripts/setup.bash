@@ -132,9 +132,10 @@ prepare_tests() {
   # The oldest and newest Triton that the drop-in mode is tested with.
   fetch_wheels "$downloads/triton-old" triton==3.3.1 setuptools
   fetch_wheels "$downloads/triton-new" triton==3.9.0
+  fetch_wheels "$downloads/warp" numpy==2.2.6 warp-lang==1.20.1
   # shellcheck disable=SC2034 # The scripts use it.
   test_options=(-DCUBIND_BUILD_TESTS=ON -DCUBIND_TEST_CUDA12="$downloads/cuda12"
-    -DCUBIND_TEST_PYTHON_PACKAGES="$downloads/python"
+    -DCUBIND_TEST_PYTHON_PACKAGES="$downloads/python" -DCUBIND_TEST_WARP="$downloads/warp"
     -DCUBIND_TEST_TRITONS="$downloads/triton-old;$downloads/triton-new")
 }
 
