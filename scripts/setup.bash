@@ -133,9 +133,13 @@ prepare_tests() {
   fetch_wheels "$downloads/triton-old" triton==3.3.1 setuptools
   fetch_wheels "$downloads/triton-new" triton==3.9.0
   fetch_wheels "$downloads/warp" numpy==2.2.6 warp-lang==1.20.1
+  fetch_wheels "$downloads/cutile" cuda-tile==1.9.0 nvidia-cuda-nvcc==13.5.79.post1 \
+    nvidia-cuda-tileiras==13.5.79 nvidia-nvjitlink==13.5.79 nvidia-nvvm==13.5.79 \
+    typing-extensions==4.16.0
   # shellcheck disable=SC2034 # The scripts use it.
   test_options=(-DCUBIND_BUILD_TESTS=ON -DCUBIND_TEST_CUDA12="$downloads/cuda12"
     -DCUBIND_TEST_PYTHON_PACKAGES="$downloads/python" -DCUBIND_TEST_WARP="$downloads/warp"
+    -DCUBIND_TEST_CUTILE="$downloads/cutile"
     -DCUBIND_TEST_TRITONS="$downloads/triton-old;$downloads/triton-new")
 }
 
