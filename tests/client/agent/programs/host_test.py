@@ -138,8 +138,15 @@ class Outputs(HostTest):
 class NvccLinks(HostTest):
     def test_a_library_is_served_from_sources_and_from_objects(self) -> None:
         self.write("v.h", "#define V 1\n")
-        self.write("k.cu", '#include "v.h"\n__global__ void k() {}\nextern "C" int f() { return V; }')
-        nvcc: Words = [NVCC, "-arch=sm_90", "-Xcompiler=-fPIC", f"-L{NVCC.resolve().parents[1]}/lib"]
+        self.write(
+            "k.cu", '#include "v.h"\n__global__ void k() {}\nextern "C" int f() { return V; }'
+        )
+        nvcc: Words = [
+            NVCC,
+            "-arch=sm_90",
+            "-Xcompiler=-fPIC",
+            f"-L{NVCC.resolve().parents[1]}/lib",
+        ]
         for value, summary in (1, MISS), (1, HIT), (2, MISS):
             self.write("v.h", f"#define V {value}\n")
             self.expect(summary, [*nvcc, "--shared", "k.cu", "-o", "k.so"], {"HOSTNAME": summary})
@@ -157,7 +164,12 @@ class NvccLinks(HostTest):
 class OtherCompilers(ToolTest):
     def test_one_that_was_loaded_is_named(self) -> None:
         library = next(NVCC.resolve().parents[1].glob("**/libnvvm.so*"))
-        load: Words = [sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", library]
+        load: Words = [
+            sys.executable,
+            "-c",
+            "import ctypes, sys; ctypes.CDLL(sys.argv[1])",
+            library,
+        ]
         self.expect("; the program loaded libnvvm, not served", load)
         failed = self.call([CUBIND, "run", "--fail-on-miss", "--", *load], code=125)
         self.assertIn("the program loaded libnvvm, which cubind does not serve", failed.stderr)

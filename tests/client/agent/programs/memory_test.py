@@ -46,7 +46,9 @@ class Memory(ToolTest):
 
     def compilers(self) -> int:
         names = subprocess.run(
-            ["cat", *(f"/proc/{pid}/comm" for pid in self.members())], capture_output=True, input=b""
+            ["cat", *(f"/proc/{pid}/comm" for pid in self.members())],
+            capture_output=True,
+            input=b"",
         )
         return names.stdout.split().count(b"cc1plus")
 
