@@ -95,7 +95,7 @@ void WorkForLibrary() {
   // So the program has no child that it did not make, and that its wait() would wait for.
   const pid_t child = fork();
   if (child < 0) std::perror("fork");
-  if (child != 0) _exit(child > 0 && WriteAll(STDIN_FILENO, std::string_view("", 1)) ? 0 : 1);
+  if (child != 0) _exit(child > 0 && WriteAll(STDIN_FILENO, std::string(1, '\0')) ? 0 : 1);
   const UniqueFd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere.get(), stream);
   static auto& agent = *new Agent({});
