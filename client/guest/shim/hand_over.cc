@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include <algorithm>
 #include "client/guest/shim/host_calls.h"
 #include "client/guest/shim/library.h"
 #include "client/guest/shim/this_run.h"
@@ -29,6 +30,8 @@ constexpr char kRunnerFromShim[] = "/../../libexec/cubind/cubind-run-tool";
 constexpr size_t kSmallestTool = size_t{2} << 20;
 // The title is among a tool's first constants. nvlink has ptxas's too, far behind.
 constexpr size_t kSearchedSize = size_t{128} << 10;
+// Each distribution's build of gcc has its constants in another order.
+constexpr size_t kSearchedSizeOfHost = size_t{4} << 20;
 
 bool IsLarge() {
   const auto* segments = reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR));  // NOLINT
@@ -45,7 +48,7 @@ std::string ReadPiece(int fd, uint64_t offset, size_t size) {
   return piece;
 }
 
-std::string FirstConstants(int fd) {
+std::string FirstConstants(int fd, size_t size) {
   Elf64_Ehdr file{};
   if (pread(fd, &file, sizeof file, 0) != sizeof file || file.e_shstrndx >= file.e_shnum) return "";
   const std::string table = ReadPiece(fd, file.e_shoff, file.e_shnum * sizeof(Elf64_Shdr));
@@ -57,15 +60,15 @@ std::string FirstConstants(int fd) {
   const std::string names = ReadPiece(fd, section(file.e_shstrndx).sh_offset, 4096);
   for (size_t i = 0; i < file.e_shnum; ++i) {
     if (section(i).sh_name < names.size() && &names[section(i).sh_name] == ".rodata"sv) {
-      return ReadPiece(fd, section(i).sh_offset, kSearchedSize);
+      return ReadPiece(fd, section(i).sh_offset, std::min(section(i).sh_size, size));
     }
   }
   return "";
 }
 
-const char* ThisTool() {
+const char* ThisTool(size_t searched_size) {
   const std::string constants =
-      FirstConstants(UniqueFd(open("/proc/self/exe", O_RDONLY | O_CLOEXEC)).get());
+      FirstConstants(UniqueFd(open("/proc/self/exe", O_RDONLY | O_CLOEXEC)).get(), searched_size);
   const auto has_all = [&](const auto&... texts) {
     return (... &&
             (memmem(constants.data(), constants.size(), texts, sizeof texts - 1) != nullptr));
@@ -77,10 +80,11 @@ const char* ThisTool() {
 }
 
 void HandOver(int count, char** arguments) {
-  const char* tool = ThisTool();
-  if (tool == nullptr || (tool == "host"sv && !IsWorthLookingUp({arguments, arguments + count}))) {
-    return;
-  }
+  const bool is_host_call =
+      IsNamedAsHostCompiler(arguments[0]) && IsWorthLookingUp({arguments, arguments + count});
+  if (!is_host_call && !IsLarge()) return;
+  const char* tool = ThisTool(is_host_call ? kSearchedSizeOfHost : kSearchedSize);
+  if (tool == nullptr || (tool == "host"sv && !is_host_call)) return;
   std::string program(PATH_MAX, '\0');
   if (readlink("/proc/self/exe", program.data(), program.size() - 1) <= 0) return;
   const std::string shim = PathOfShim();
@@ -93,9 +97,7 @@ void HandOver(int count, char** arguments) {
 // glibc gives a constructor the arguments of main.
 __attribute__((constructor)) void OnLoadIntoTool(int count, char** arguments) {
   const int saved_errno = errno;
-  if (count > 0 && ThisRun::Get().agent && std::getenv(kRealToolVariable) == nullptr &&
-      (IsLarge() ||
-       (IsNamedAsHostCompiler(arguments[0]) && IsWorthLookingUp({arguments, arguments + count})))) {
+  if (count > 0 && ThisRun::Get().agent && std::getenv(kRealToolVariable) == nullptr) {
     HandOver(count, arguments);
   }
   errno = saved_errno;

@@ -46,6 +46,15 @@ class Compilers(HostTest):
         for compiler in "clang", "clang++":
             self.twice([compiler, "-w", *SHARED, "a.c"], ["a.out"])
 
+    def test_gcc_is_known_wherever_its_texts_lie(self) -> None:
+        program = """#include <stdio.h>
+            const struct { char first[300000], text[20]; } all = {"x", "GCC_EXEC_PREFIX="};
+            int main(int count, char** words) {
+              return fputc(fgetc(fopen(words[2], "r")), fopen("a.out", "w")) < 0;
+            }"""
+        self.call(["gcc", self.write("a.c", program), "-o", "other-gcc"])
+        self.twice(["./other-gcc", "-shared", "a.c"], ["a.out"])
+
     def test_the_order_of_words_counts(self) -> None:
         for number in 1, 2:
             self.write(f"{number}.c", f"__attribute__((weak)) int f() {{ return {number}; }}\n")
