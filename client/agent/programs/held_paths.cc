@@ -194,7 +194,8 @@ HeldPaths FindHeldPaths(const CallFolders& folders, const std::vector<FileAccess
   HeldPaths held = std::move(search.held);
 
   // Host code can open a file by its name, and a debugger does.
-  if (files.is_object || products.has_debug_information) return held;
+  if ((files.is_object || products.has_debug_information) && !files.has_passing_folders)
+    return held;
   for (std::set<std::string>* labels : {&held.shown, &held.needed}) {
     if (labels == &held.needed && held.has_random_names) continue;
     std::set<std::string> lenient;

@@ -78,6 +78,10 @@ struct CallFiles {
   // Whether the output has host code.
   bool is_object = false;
   bool is_link = false;
+  // Whether the caller removes the folders that it drew at random before it uses the output. An
+  // adapter says so with a file of this name beside the output.
+  bool has_passing_folders = false;
+  static constexpr char kPassingMark[] = ".cubind-passing";
 };
 
 // A program that is served. All else about it is learnt by watching it run.

@@ -210,6 +210,8 @@ absl::StatusOr<ToolCommand> CommandReader::Finish() && {
       return Unserved("an input or output that is not a regular file");
     }
   }
+  command_.has_passing_folders =
+      command_.is_link && real(absl::StrCat(FolderOf(command_.output), CallFiles::kPassingMark));
   if (!command_.is_link && !tool_.reads_as_gcc) {
     std::erase_if(command_.settings, [](const auto& setting) { return setting.role == kInput; });
   }

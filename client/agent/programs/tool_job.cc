@@ -99,6 +99,7 @@ absl::Status ToolJob::MakeKey(bool keep_paths) {
   if (keep_paths || needs_folder) {
     request_.add_terms("working directory=" + call_.working_directory);
   }
+  if (command_.has_passing_folders) request_.add_terms("passing folders");
   if (keep_paths) request_.add_terms("kept paths=" + OwnPaths());
   // gcc and clang quote the paths in a dependency file, and break its lines by their lengths.
   if (tool_.reads_as_gcc && !command_.dependency_file.empty()) {

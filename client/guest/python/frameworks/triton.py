@@ -347,4 +347,18 @@ def _adapt(compiler: ModuleType) -> None:
         _adapt_backend(backend.compiler, compile_kernel.__code__)
 
 
-ADAPTERS = {"triton.compiler.compiler": _adapt}
+def _adapt_host_builds(build: ModuleType) -> None:
+    """A launcher's asserts name its random folder, which Triton removes before it loads the code."""
+    run_compiler = build._build
+
+    @functools.wraps(run_compiler)
+    def mark_and_run(*arguments: Any, **keywords: Any) -> Any:
+        with contextlib.suppress(Exception):
+            given = inspect.signature(run_compiler).bind(*arguments, **keywords).arguments
+            Path(given["srcdir"], ".cubind-passing").touch()
+        return run_compiler(*arguments, **keywords)
+
+    vars(build)["_build"] = mark_and_run
+
+
+ADAPTERS = {"triton.compiler.compiler": _adapt, "triton.runtime.build": _adapt_host_builds}

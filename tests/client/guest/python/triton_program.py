@@ -20,7 +20,7 @@ from triton.runtime.cache import FileCacheManager
 
 MODULE = """#include <Python.h>
 static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "launcher", Py_STRINGIFY(DOC)};
-PyMODINIT_FUNC PyInit_launcher(void) { return PyModule_Create(&module); }
+PyMODINIT_FUNC PyInit_launcher(void) { assert(module.m_doc); return PyModule_Create(&module); }
 """
 KEPT_ERRORS = []
 
