@@ -202,15 +202,15 @@ class Builds(ToolTest):
                 f"build value.o: unit {project}/value.cu\nbuild main.o: unit {project}/main.cu\n"
                 "build app: link value.o main.o\n"
             )
-        ninja(one, "0 hits, 2 compiles, 0 links, 1 passed through (a link by nvcc: 1)", "1")
-        ninja(two, "2 hits, 0 compiles", "1")
+        ninja(one, "0 hits, 3 compiles, 0 links, 0 passed through", "1")
+        ninja(two, "3 hits, 0 compiles", "1")
         self.call(["ninja", "-C", two, "-t", "clean"])
         self.call([CUBIND, "run", "--fail-on-miss", "--", "ninja", "-C", two])
         self.write("one/include/value.h", "#define VALUE 2\n")
         ninja(two, "caught nothing", "1")
-        ninja(one, "0 hits, 1 compile,", "2")
+        ninja(one, "0 hits, 2 compiles,", "2")
         self.write("two/include/value.h", "#define VALUE 2\n")
-        ninja(two, "1 hit, 0 compiles", "2")
+        ninja(two, "2 hits, 0 compiles", "2")
 
     def test_cmake_takes_it_as_a_compiler_launcher(self) -> None:
         self.write_project(".")
