@@ -1,26 +1,24 @@
 #include "client/guest/shim/host_calls.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <string_view>
 
+#include <cstdint>
 #include "base/plain/files.h"
 
 namespace cubind::shim {
 namespace {
 
 // Less C than this compiles in about the time that it takes to watch and store a compile.
-constexpr off_t kLargeSource = off_t{64} << 10;
+constexpr uint64_t kLargeSource = uint64_t{64} << 10;
 
 bool Has(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
 bool IsCostly(const char* path, bool is_cpp_driver) {
   const std::string_view name = path;
   const bool is_cpp = name.ends_with(".cc") || name.ends_with(".cpp") || name.ends_with(".cxx");
-  struct stat info {};
-  if ((!is_cpp && !name.ends_with(".c")) || stat(path, &info) != 0) return false;
-  return info.st_size >= kLargeSource ||
+  if (!is_cpp && !name.ends_with(".c")) return false;
+  return FileStamp::OfPath(path).value_or(FileStamp()).size >= kLargeSource ||
          ((is_cpp || is_cpp_driver) && Has(ReadRegularFile(path).value_or(""), "include"));
 }
 
