@@ -1,9 +1,9 @@
 #include "client/guest/shim/host_calls.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <string_view>
 
-#include <cstdint>
 #include "base/plain/files.h"
 
 namespace cubind::shim {
