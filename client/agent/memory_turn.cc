@@ -16,7 +16,7 @@
 namespace cubind::agent {
 namespace {
 
-// What is set aside for a kind of work that has not run yet. nvcc takes this much for CUTLASS.
+// What is set aside for a kind of work that has not run yet. Too much only costs time.
 constexpr double kFirstGuess = uint64_t{4} << 30;
 // Beside its largest step, a call has a driver, a shell and the runner.
 constexpr double kOtherSteps = 32 << 20;

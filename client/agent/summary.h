@@ -2,9 +2,9 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 
-#include <set>
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "base/os/file.h"

@@ -15,6 +15,7 @@
 #include "base/os/file.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/agent/programs/library_digest.h"
 #include "client/agent/programs/mentions.h"
 #include "client/agent/programs/preprocess.h"
 #include "client/agent/programs/tool_environment.h"
@@ -34,10 +35,6 @@ bool IsIgnored(absl::string_view path) {
     if (absl::StartsWith(path, start)) return true;
   }
   return absl::StrContains(path, "/gconv/gconv-modules");
-}
-
-bool IsSharedLibrary(absl::string_view path) {
-  return absl::EndsWith(path, ".so") || absl::StrContains(FileNameOf(path), ".so.");
 }
 
 // Nothing for a program, a library, or a file that cannot be read.

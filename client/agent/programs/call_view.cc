@@ -142,7 +142,7 @@ FileState CallView::LookAtFile(const std::string& path, bool read) {
                : S_ISREG(info.st_mode) ? FileKind::kRegular
                                        : FileKind::kUnreadable;
   if (!read || state.kind != FileKind::kRegular) return state;
-  if (is_link_ && absl::StrContains(FileNameOf(path), ".so")) {
+  if (is_link_ && IsSharedLibrary(path)) {
     state.digest = DigestOfLargeLibrary(whole);
     if (state.digest) return state;
   }

@@ -5,10 +5,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "absl/strings/match.h"
 #include "base/bytes.h"
+#include "base/os/file.h"
 #include "base/plain/files.h"
 
 namespace cubind::agent {
+
+bool IsSharedLibrary(absl::string_view path) {
+  return absl::EndsWith(path, ".so") || absl::StrContains(FileNameOf(path), ".so.");
+}
 
 std::optional<Digest> DigestOfLargeLibrary(const std::string& path) {
   constexpr off_t kLarge = off_t{16} << 20;

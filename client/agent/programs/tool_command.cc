@@ -194,13 +194,14 @@ void CommandReader::NoteTarget(absl::string_view value) {
 absl::StatusOr<ToolCommand> CommandReader::Finish() && {
   CUBIND_ASSIGN_OR_RETURN(static_cast<CallFiles&>(command_), tool_.files_of(std::move(words_)));
   const auto real = [&](const std::string& path) { return RealPath(FromCaller(call_, path)); };
+  const std::optional<std::string> real_output = real(command_.output);
   Words paths = {command_.output, command_.dependency_file};
   for (const ToolCommand::Setting& input : command_.settings) {
     if (input.role != kInput) continue;
     if (tool_.is_driver && IsRewrittenByShell(input.value)) {
       return Unserved("a source whose name a shell would rewrite");
     }
-    if (real(input.value) && real(input.value) == real(command_.output)) {
+    if (real_output && real(input.value) == real_output) {
       return Unserved("an output that is the input");
     }
     paths.push_back(input.value);

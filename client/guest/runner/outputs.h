@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/types.h>
+
 #include "client/wire/tool_messages.h"
 
 namespace cubind::runner {

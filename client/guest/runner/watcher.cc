@@ -1,5 +1,6 @@
 #include "client/guest/runner/watcher.h"
 
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -7,7 +8,6 @@
 #include <chrono>
 #include <csignal>
 
-#include <sys/resource.h>
 #include "base/plain/frame_socket.h"
 #include "base/plain/strings.h"
 #include "client/guest/runner/child.h"

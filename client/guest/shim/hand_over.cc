@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
@@ -15,7 +16,6 @@
 #include <string_view>
 #include <vector>
 
-#include <algorithm>
 #include "client/guest/shim/host_calls.h"
 #include "client/guest/shim/library.h"
 #include "client/guest/shim/this_run.h"

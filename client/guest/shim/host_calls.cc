@@ -9,7 +9,7 @@
 namespace cubind::shim {
 namespace {
 
-// Less C than this compiles in about the time that it takes to watch and store a compile.
+// Most files of a C project are smaller, and compile too fast to be worth watching.
 constexpr uint64_t kLargeSource = uint64_t{64} << 10;
 
 bool Has(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
