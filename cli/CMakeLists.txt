@@ -27,8 +27,9 @@ add_library(cubind_commands MODULE
 target_link_libraries(cubind_commands PRIVATE
   cubind_calls cubind_driver cubind_run_command nlohmann_json::nlohmann_json)
 file(GLOB tools CONFIGURE_DEPENDS
-  ../client/agent/tools/*.cc ../client/guest/python/frameworks/[a-z]*.py)
+  ../client/agent/tools/*.cc ../client/guest/python/frameworks/*/*.py)
 list(TRANSFORM tools REPLACE "^.*/(.*)[.][a-z]+$" "\"\\1\"")
+list(REMOVE_DUPLICATES tools)
 list(JOIN tools "," tools)
 target_compile_definitions(cubind_commands PRIVATE CUBIND_TOOL_NAMES=${tools})
 target_link_options(cubind_commands PRIVATE LINKER:-Bsymbolic ${CUBIND_NO_UNDEFINED})

@@ -46,6 +46,9 @@ int Run(const Arguments& arguments) {
   bool fail_on_miss = false;
   line.AddSwitch("--fail-on-miss", fail_on_miss,
                  "Let the program finish, then exit with 125 after a miss, or if no call was seen");
+  bool retune = false;
+  line.AddSwitch("--retune", retune,
+                 "Time an autotuner's candidates again, and keep the new choice");
   line.AddProgram(program, "The program and its arguments follow: cubind run -- python app.py");
   if (const std::optional<int> code = line.Parse(arguments)) {
     return *code == kDone ? kDone : kRunFailed;
@@ -57,6 +60,7 @@ int Run(const Arguments& arguments) {
 
   options.summary |= options.verify;
   line.settings().Export();
+  if (retune) setenv("CUBIND_RETUNE", "1", 1);
   if (!fail_on_miss) return Become(program, options);
   return WatchForMisses(
       [&](int misses_fd) {

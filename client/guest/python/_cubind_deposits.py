@@ -132,9 +132,9 @@ class Lease:
         self.fail() if isinstance(error, Exception) else self.give_up()
 
 
-def report_passed(tool: str, reason: str) -> None:
+def report_passed(tool: str, reason: str, name: str = "a kernel") -> None:
     if "CUBIND_RUN_SUMMARY_PID" in os.environ and (agent := _connect()):
-        _exchange(agent, _encode((_TALLY, _PASSED, f"a kernel with {tool}", reason, 0.0)))
+        _exchange(agent, _encode((_TALLY, _PASSED, f"{name} with {tool}", reason, 0.0)))
 
 
 def _encode(value: Any) -> bytes:
