@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <map>
 #include <set>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "client/agent/compare/same_code.h"
 #include "client/agent/exchange.h"
+#include "client/agent/programs/library_digest.h"
 #include "client/service/files/observation.h"
 
 namespace cubind::agent {
@@ -19,6 +20,13 @@ namespace {
 constinit absl::Mutex makers_mutex(absl::kConstInit);
 // Each process that is at work, with the real path of the program that its work runs.
 auto& makers ABSL_GUARDED_BY(makers_mutex) = *new std::multiset<std::pair<pid_t, std::string>>;
+
+absl::StatusOr<Digest> DigestOfPart(const KeyPart& file) {
+  if (file.kind == KeyPart::Kind::kLibrary) {
+    if (const std::optional<Digest> digest = DigestOfLargeLibrary(file.path)) return *digest;
+  }
+  return DigestMemo::OfThisUser().DigestOf(file.path);
+}
 
 class FrameworkDeposit final : public GuestWork {
  public:
@@ -33,7 +41,8 @@ class FrameworkDeposit final : public GuestWork {
     for (const KeyPart& part : query.parts) {
       if (part.kind == KeyPart::Kind::kTerm) {
         request_.add_terms(part.label);
-      } else if (part.kind == KeyPart::Kind::kFile || part.kind == KeyPart::Kind::kProgram) {
+      } else if (part.kind == KeyPart::Kind::kFile || part.kind == KeyPart::Kind::kProgram ||
+                 part.kind == KeyPart::Kind::kLibrary) {
         CUBIND_RETURN_IF_ERROR(AddFile(part));
       } else if (keep_paths) {
         request_.add_terms(absl::StrCat(part.label, "=", part.path));
@@ -55,8 +64,8 @@ class FrameworkDeposit final : public GuestWork {
   absl::StatusOr<Made> Make(Guest& guest, const std::function<void()>& on_pause) override {
     CUBIND_ASSIGN_OR_RETURN(MadeFiles own, HaveMade(guest, on_pause));
     if (!own.succeeded) return absl::AbortedError(kCodeError);
-    for (const auto& [path, digest] : files_) {
-      if (DigestMemo::OfThisUser().DigestOf(path).value_or(Digest()) == digest) continue;
+    for (const auto& [file, digest] : files_) {
+      if (DigestOfPart(file).value_or(Digest()) == digest) continue;
       return absl::AbortedError("a file changed during the compile");
     }
     Made made{.seconds = own.seconds};
@@ -95,9 +104,9 @@ class FrameworkDeposit final : public GuestWork {
     if (absl::StrCat(stamp.device, ":", stamp.inode) != file.inode) {
       return absl::UnimplementedError("another view of the file system");
     }
-    CUBIND_ASSIGN_OR_RETURN(const Digest digest, DigestMemo::OfThisUser().DigestOf(file.path));
+    CUBIND_ASSIGN_OR_RETURN(const Digest digest, DigestOfPart(file));
     request_.add_terms(absl::StrCat(file.label, "'s digest=", digest.Hex()));
-    files_.emplace(file.path, digest);
+    files_.emplace_back(file, digest);
     if (file.kind == KeyPart::Kind::kProgram) program_ = file.path;
     return absl::OkStatus();
   }
@@ -129,7 +138,7 @@ class FrameworkDeposit final : public GuestWork {
   const bool accepts_paths_;
   v1::DepositRequest request_;
   std::string program_;
-  std::map<std::string, Digest> files_;
+  std::vector<std::pair<KeyPart, Digest>> files_;
   // As PathCondition::Path gives them.
   std::set<std::string> conditions_;
 };

@@ -11,12 +11,20 @@ namespace cubind {
 
 // Request in guest/python/_cubind_deposits.py says what each kind means.
 struct KeyPart {
-  enum class Kind : uint8_t { kTerm, kFile, kProgram, kHeldPath, kOrigin, kLast = kOrigin };
+  enum class Kind : uint8_t {
+    kTerm,
+    kFile,
+    kProgram,
+    kHeldPath,
+    kOrigin,
+    kLibrary,
+    kLast = kLibrary
+  };
 
   Kind kind = Kind::kTerm;
   std::string label;
   std::string path;
-  // Of a file or program, as DEVICE:INODE.
+  // Of a file, program or library, as DEVICE:INODE.
   std::string inode;
 };
 

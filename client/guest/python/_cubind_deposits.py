@@ -20,7 +20,7 @@ WIRE_FORMAT = 0xCB1D0005
 _FORMAT = struct.pack("I", WIRE_FORMAT)
 _PROGRESS, _TALLY, _QUERY, _ANSWER, _MADE = range(5)
 _FIND_OR_MAKE, _PUT, _REPLACE = range(3)
-_TERM, _FILE, _PROGRAM, _HELD_PATH, _ORIGIN = range(5)
+_TERM, _FILE, _PROGRAM, _HELD_PATH, _ORIGIN, _LIBRARY = range(6)
 _PASSED = 0
 # The agent speaks twice a second, so this much silence means that it is stuck.
 _PATIENCE_SECONDS = 4
@@ -57,9 +57,16 @@ class Request:
 
     def add_file(self, label: str, path: str, is_run: bool = False) -> None:
         """Its content counts, and not where it is. If the maker runs it, that is not served."""
+        self._add_content(_PROGRAM if is_run else _FILE, label, path)
+
+    def add_library(self, label: str, path: str) -> None:
+        """As a file, but a large shared library with a build id is known without being read."""
+        self._add_content(_LIBRARY, label, path)
+
+    def _add_content(self, kind: int, label: str, path: str) -> None:
         status = os.stat(path)
         inode = f"{status.st_dev}:{status.st_ino}"
-        self._parts.append((_PROGRAM if is_run else _FILE, label, os.path.realpath(path), inode))
+        self._parts.append((kind, label, os.path.realpath(path), inode))
 
     def add_held_path(self, label: str, path: str) -> None:
         """A path that the result will have in it, spelled as it will be there."""

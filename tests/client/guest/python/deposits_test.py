@@ -143,6 +143,26 @@ class Exchange(unittest.TestCase):
         self.output_of(make.format(b"1", b"y"), "1 verified, 0 differences", "--verify")
         self.output_of(make.format(b"2", b"x"), "1 verified, 1 difference", "--verify")
 
+    def test_a_library_counts_by_its_build_id_if_it_is_large_and_else_by_content(self):
+        path = self.folder / "library.so"
+        ask = f"request.add_library('own', {str(path)!r}); r = request.find(b'a');"
+        ask += "isinstance(r, Lease) and r.deposit({'v': b''})"
+        for build_id, size, last_byte, summary in (
+            ("0x11111111", 16 << 20, b"a", "0 hits, 1 compile"),
+            ("0x11111111", 16 << 20, b"b", "1 hit, 0 compiles"),
+            ("0x22222222", 16 << 20, b"a", "0 hits, 1 compile"),
+            ("0x11111111", 1 << 20, b"a", "0 hits, 1 compile"),
+            ("0x11111111", 1 << 20, b"b", "0 hits, 1 compile"),
+            ("none", 16 << 20, b"a", "0 hits, 1 compile"),
+            ("none", 16 << 20, b"b", "0 hits, 1 compile"),
+        ):
+            link = ["cc", "-shared", "-xc", os.devnull, f"-Wl,--build-id={build_id}", "-o", path]
+            subprocess.run(link, check=True)
+            with path.open("r+b") as file:
+                file.seek(size)
+                file.write(last_byte)
+            self.output_of(ask, summary)
+
     def test_the_command_knows_a_tool_by_its_entries(self):
         def listed():
             words = [CUBIND, "list", "--json", "--tool", "mytool"]
