@@ -2,6 +2,7 @@ find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
 set(CUBIND_TEST_TRITONS "" CACHE STRING "Folders that each hold a version of Triton, for the tests")
 set(CUBIND_TEST_WARP "" CACHE PATH "A folder that holds Warp and NumPy, for the tests")
+set(CUBIND_TEST_TORCH "" CACHE FILEPATH "A Python that has PyTorch, for the tests")
 
 # Further arguments are variables, as NAME=VALUE.
 function(cubind_add_guest_test name suite)
