@@ -41,4 +41,5 @@ add_executable(cubind-cli front.cc)
 add_dependencies(cubind-cli cubind_commands cubind_grpc_module)
 target_link_libraries(cubind-cli PRIVATE cubind_run_command)
 set_target_properties(cubind-cli PROPERTIES OUTPUT_NAME cubind)
-add_dependencies(cubind-cli cubind-daemon cubind-agent cubind-run-tool cubind_shim)
+add_dependencies(cubind-cli cubind-daemon cubind-agent cubind-run-tool cubind_shim
+                 cubind_library_watch)

@@ -47,6 +47,7 @@ set(rules
   client/guest/library/ "${wire}"
   client/guest/runner/ "${wire}"
   client/guest/shim/ "${wire}|known_tools.inc"
+  client/guest/watch/ "${wire}"
   cli/ "${agent}|proto/|client/agent/launch.h|client/guest/library/driver/")
 
 foreach(top IN LISTS checked)

@@ -6,6 +6,7 @@ add_library(cubind_plain STATIC
   files.cc
   fragment_kind.cc
   frame_socket.cc
+  imports.cc
   installation.cc
   library_folders.cc
   memory_folders.cc

@@ -11,11 +11,14 @@
 #include "base/status.h"
 #include "client/agent/compare/same_code.h"
 #include "client/agent/exchange.h"
+#include "client/agent/framework_view.h"
 #include "client/agent/programs/library_digest.h"
 #include "client/service/files/observation.h"
 
 namespace cubind::agent {
 namespace {
+
+constexpr char kOtherView[] = "another view of the file system";
 
 constinit absl::Mutex makers_mutex(absl::kConstInit);
 // Each process that is at work, with the real path of the program that its work runs.
@@ -44,6 +47,11 @@ class FrameworkDeposit final : public GuestWork {
       } else if (part.kind == KeyPart::Kind::kFile || part.kind == KeyPart::Kind::kProgram ||
                  part.kind == KeyPart::Kind::kLibrary) {
         CUBIND_RETURN_IF_ERROR(AddFile(part));
+      } else if (part.kind == KeyPart::Kind::kFolder) {
+        if (part.inode != FileSystemView()) return absl::UnimplementedError(kOtherView);
+        view_.folders.emplace(part.label, part.path);
+      } else if (part.kind == KeyPart::Kind::kSetVariable) {
+        view_.set_variables.insert(part.label);
       } else if (keep_paths) {
         request_.add_terms(absl::StrCat(part.label, "=", part.path));
       } else if (part.kind == KeyPart::Kind::kHeldPath) {
@@ -55,10 +63,9 @@ class FrameworkDeposit final : public GuestWork {
 
   const v1::DepositRequest& request() const override { return request_; }
 
-  FileState Look(const std::string& path, bool /*read*/) override {
-    const bool holds =
-        conditions_.contains(path) || (accepts_paths_ && PathCondition::FromPath(path));
-    return holds ? StateOfHeld(path) : FileState();
+  FileState Look(const std::string& path, bool read) override {
+    if (!PathCondition::FromPath(path)) return view_.Look(path, read);
+    return accepts_paths_ || conditions_.contains(path) ? StateOfHeld(path) : FileState();
   }
 
   absl::StatusOr<Made> Make(Guest& guest, const std::function<void()>& on_pause) override {
@@ -69,6 +76,7 @@ class FrameworkDeposit final : public GuestWork {
       return absl::AbortedError("a file changed during the compile");
     }
     Made made{.seconds = own.seconds};
+    CUBIND_ASSIGN_OR_RETURN(made.manifest, view_.ManifestOf(own.seen));
     for (DepositFile& file : own.files) made.files.emplace(file.name, Blob(std::move(file.data)));
     for (const std::string& path : conditions_) {
       made.manifest.push_back(ObservationOf(path, StateOfHeld(path)));
@@ -84,6 +92,7 @@ class FrameworkDeposit final : public GuestWork {
 
   absl::StatusOr<Comparison> Compare(Guest& guest, const NamedFiles& files) override {
     CUBIND_ASSIGN_OR_RETURN(const MadeFiles own, HaveMade(guest, [] {}));
+    CUBIND_RETURN_IF_ERROR(view_.ManifestOf(own.seen).status());
     const auto is_same = [&](const DepositFile& file) {
       const auto served = files.find(file.name);
       if (served == files.end()) return false;
@@ -102,7 +111,7 @@ class FrameworkDeposit final : public GuestWork {
   absl::Status AddFile(const KeyPart& file) {
     const FileStamp stamp = FileStamp::OfPath(file.path).value_or(FileStamp());
     if (absl::StrCat(stamp.device, ":", stamp.inode) != file.inode) {
-      return absl::UnimplementedError("another view of the file system");
+      return absl::UnimplementedError(kOtherView);
     }
     CUBIND_ASSIGN_OR_RETURN(const Digest digest, DigestOfPart(file));
     request_.add_terms(absl::StrCat(file.label, "'s digest=", digest.Hex()));
@@ -132,11 +141,13 @@ class FrameworkDeposit final : public GuestWork {
     std::optional<MadeFiles> own =
         guest.HaveDone<MadeFiles>(DepositAnswer{.is_lease = true}, on_pause);
     if (!own) return absl::CancelledError("compile that did not end");
+    if (!own->refusal.empty()) return absl::FailedPreconditionError(own->refusal);
     return *std::move(own);
   }
 
   const bool accepts_paths_;
   v1::DepositRequest request_;
+  FrameworkView view_;
   std::string program_;
   std::vector<std::pair<KeyPart, Digest>> files_;
   // As PathCondition::Path gives them.

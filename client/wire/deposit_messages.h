@@ -18,13 +18,15 @@ struct KeyPart {
     kHeldPath,
     kOrigin,
     kLibrary,
-    kLast = kLibrary
+    kFolder,
+    kSetVariable,
+    kLast = kSetVariable
   };
 
   Kind kind = Kind::kTerm;
   std::string label;
   std::string path;
-  // Of a file, program or library, as DEVICE:INODE.
+  // Of a file, program or library, as DEVICE:INODE. Of a folder, the guest's FileSystemView().
   std::string inode;
 };
 
@@ -52,6 +54,20 @@ struct DepositAnswer {
   std::vector<DepositFile> files;
 };
 
+struct SeenFile {
+  // As FrameworkView has it.
+  std::string path;
+  bool is_read = false;
+  // As FileAccess has it.
+  std::string found;
+};
+
+// What the work was seen to depend on, beside the parts of its key.
+struct Sightings {
+  std::vector<SeenFile> files;
+  std::vector<std::string> unset_variables;
+};
+
 struct MadeFiles {
   static constexpr MessageKind kKind = MessageKind::kMadeFiles;
   bool succeeded = false;
@@ -59,6 +75,9 @@ struct MadeFiles {
   std::vector<DepositFile> files;
   // Those that --verify passes over, as they may differ between two results that are both right.
   std::vector<std::string> uncompared;
+  Sightings seen;
+  // Why work that went well must not be stored, or "".
+  std::string refusal;
 };
 
 }  // namespace cubind

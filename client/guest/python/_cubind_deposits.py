@@ -14,18 +14,21 @@ import struct
 import threading
 import time
 import weakref
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Tuple
 
 WIRE_FORMAT = 0xCB1D0005
 _FORMAT = struct.pack("I", WIRE_FORMAT)
 _PROGRESS, _TALLY, _QUERY, _ANSWER, _MADE = range(5)
 _FIND_OR_MAKE, _PUT, _REPLACE = range(3)
-_TERM, _FILE, _PROGRAM, _HELD_PATH, _ORIGIN, _LIBRARY = range(6)
+_TERM, _FILE, _PROGRAM, _HELD_PATH, _ORIGIN, _LIBRARY, _FOLDER, _SET_VARIABLE = range(8)
 _PASSED = 0
 # The agent speaks twice a second, so this much silence means that it is stuck.
 _PATIENCE_SECONDS = 4
 _REST_SECONDS = 60
 _AGENT = "\0" + os.environ.get("CUBIND_RUN_SOCKET", "")
+
+# A path, whether it was read, and what was there: see wire/deposit_messages.h.
+SeenFile = Tuple[str, bool, str]
 
 _resting_until = 0.0
 # By thread and query.
@@ -76,6 +79,15 @@ class Request:
         """Where the source is. This counts only under --keep-paths."""
         self._parts.append((_ORIGIN, "origin", os.path.abspath(path), ""))
 
+    def add_folder(self, label: str, path: str) -> None:
+        """What "/@LABEL" means in the files that a maker saw. By itself it does not count."""
+        view = "".join(f"{_inode(place)} " for place in ("/", "/proc/self/ns/mnt"))
+        self._parts.append((_FOLDER, label, path, view))
+
+    def add_set_variables(self, names: Iterable[str]) -> None:
+        """All that are set. One counts only against a result whose maker found it unset."""
+        self._parts += [(_SET_VARIABLE, name, "", "") for name in names]
+
     def find(self, main_input: bytes) -> dict[str, bytes] | Lease | None:
         """The files, or the lease to make them, or None. It waits while another has the lease."""
         return self._ask(_FIND_OR_MAKE, main_input)
@@ -117,20 +129,33 @@ class Lease:
         self._agent = agent
         self.start = time.monotonic()
 
-    def deposit(self, files: dict[str, bytes], uncompared: Iterable[str] = ()) -> None:
-        """--verify passes over `uncompared`, which may differ between two right results."""
-        self._end(True, list(files.items()), list(uncompared))
+    def deposit(
+        self,
+        files: dict[str, bytes],
+        uncompared: Iterable[str] = (),
+        seen_files: Iterable[SeenFile] = (),
+        unset_variables: Iterable[str] = (),
+    ) -> None:
+        """--verify passes over `uncompared`, which may differ between two right results.
 
-    def fail(self) -> None:
-        """Each of those who wait then does the work by itself."""
-        self._end(False, [], [])
+        The result is only for those who have the same at `seen_files`, and none of the variables.
+        """
+        seen = (list(seen_files), list(unset_variables))
+        self._end(True, list(files.items()), list(uncompared), seen, "")
+
+    def fail(self, refusal: str = "") -> None:
+        """Each of those who wait then does the work by itself.
+
+        `refusal` tells the summary why work that went well is not stored.
+        """
+        self._end(False, [], [], ([], []), refusal)
 
     def give_up(self) -> None:
         """Says nothing of the work, as after Ctrl-C: the next of those who wait gets the lease."""
         self._agent.close()
 
-    def _end(self, succeeded: bool, *lists: list[Any]) -> None:
-        _exchange(self._agent, _encode((_MADE, succeeded, time.monotonic() - self.start, *lists)))
+    def _end(self, succeeded: bool, *rest: object) -> None:
+        _exchange(self._agent, _encode((_MADE, succeeded, time.monotonic() - self.start, *rest)))
 
     def __enter__(self) -> Lease:
         return self
@@ -142,6 +167,14 @@ class Lease:
 def report_passed(tool: str, reason: str, name: str = "a kernel") -> None:
     if "CUBIND_RUN_SUMMARY_PID" in os.environ and (agent := _connect()):
         _exchange(agent, _encode((_TALLY, _PASSED, f"{name} with {tool}", reason, 0.0)))
+
+
+def _inode(path: str) -> str:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return "0:0"
+    return f"{status.st_dev}:{status.st_ino}"
 
 
 def _encode(value: Any) -> bytes:

@@ -1,17 +1,18 @@
 #pragma once
 
-#include <initializer_list>
-#include <string_view>
+#include <cerrno>
+#include <cstring>
+
+#include "base/plain/imports.h"
+#include "base/plain/strings.h"
+#include "cubind/error.h"
 
 namespace cubind {
 
-struct Replacement {
-  std::string_view symbol;
-  const void* address;
-};
-
-// Makes one loaded library find these addresses for symbols that it imports, for as long as it
-// is loaded. The rest of the program is not affected, as it would be by exporting them.
-void ReplaceImports(void* library, std::initializer_list<Replacement> replacements);
+inline void ReplaceImports(void* library, std::initializer_list<Replacement> replacements) {
+  if (TryReplaceImports(library, replacements)) return;
+  throw Error(ErrorCode::kFailedPrecondition,
+              Concat("cannot prepare the compiler: mprotect: ", std::strerror(errno)));
+}
 
 }  // namespace cubind

@@ -32,6 +32,7 @@ def shifted(x: float):
 def work(a: wp.array(dtype=float)):
     a[0] = scaled(shifted(a[1]))
 """
+PASTE = "#define PASTE(a, b) a##b\n"
 
 
 class WarpTest(unittest.TestCase):
@@ -102,7 +103,7 @@ class Headers(WarpTest):
         (self.folder / "second/inner").mkdir()
         self.write("second/outer.h", '#include "inner/../beside.h"\n')
         self.write("first/next.h", "#include_next <next.h>\n")
-        optional = '#if __has_include("optional.h")\n#define V 7\n#else\n#define V 3\n#endif'
+        choice = "\n#define V 7\n#else\n#define V 3\n#endif"
         heads = {
             # The source, the header that it finds at first, and the one that is then written.
             "#include <a.h>": ("second/a.h", "first/a.h"),
@@ -112,25 +113,55 @@ class Headers(WarpTest):
             "#include <outer.h>": ("second/beside.h", "second/beside.h"),
             "#include <next.h>": ("second/next.h", "second/next.h"),
             '/*\n*/ %: /* a\n */ inc\\\nlude "e.h"': ("e.h", "e.h"),
-            optional: ("unused.h", "second/optional.h"),
+            '#if __has_include("f.h")' + choice: ("unused.h", "second/f.h"),
+            PASTE + '#if PASTE(__has_, include)("g.h")' + choice: ("unused.h", "g.h"),
+            '#define NAME "h.h"\n#include NAME': ("h.h", "h.h"),
         }
         steps = [f"cuda({head!r}, {both}, use_precompiled_headers=False)" for head in heads]
         for old, _ in heads.values():
             self.write(old, "#define V 3\n")
-        before = self.served("0 hits, 8 compiles, 0 links, 0 passed", *steps)
-        self.assertEqual(self.served("8 hits, 0 compiles", *steps), before)
+        before = self.served("0 hits, 10 compiles, 0 links, 0 passed", *steps)
+        self.assertEqual(self.served("10 hits, 0 compiles", *steps), before)
         for _, new in heads.values():
             self.write(new, "#define V 7\n")
-        after = self.as_plain("0 hits, 8 compiles, 0 links, 0 passed", *steps)
+        after = self.as_plain("0 hits, 10 compiles, 0 links, 0 passed", *steps)
         self.assertFalse(set(before) & set(after))
 
     def test_a_stale_precompiled_header_is_never_stored(self):
         self.write("v.h", "#define V 3\n")
         step = """cuda('#include "v.h"', 'V')"""
-        old, *_ = self.served(
-            "changed while the program ran: 1", step, "write('v.h', '#define V 7')", step
+        other = """cuda('#include "v.h"', 'V + 1')"""
+        # The second compile takes the header from the first one's precompiled header.
+        steps = step, other, "write('v.h', '#define V 7')", step
+        old = self.served("0 hits, 2 compiles, 0 links, 1 passed through (a file changed", *steps)
+        self.assertFalse(set(old) & set(self.as_plain("0 hits, 2 compiles", other, step)))
+
+    def test_another_working_directory_has_its_own_headers(self):
+        self.write("first/v.h", "#define V 3\n")
+        steps = [
+            f"cuda({head!r}, 'V', folders=[{str(self.folder / 'first')!r}])"
+            for head in ('#include "first/v.h"', f'#include "{self.folder}/first/v.h"')
+        ]
+        before = self.served("0 hits, 2 compiles", *steps)
+        self.folder = self.root / "other"
+        (self.folder / "first").mkdir(parents=True)
+        self.write("first/v.h", "#define V 7\n")
+        self.assertNotEqual(self.served("0 hits, 1 compile", steps[0]), before[:1])
+        (self.root / "work/first/v.h").write_text("#define V 7\n")
+        self.write("first/v.h", "#define V 3\n")
+        self.assertNotEqual(self.served("0 hits, 1 compile", steps[1]), before[1:])
+
+    def test_a_folder_that_may_move_counts_by_what_is_in_it(self):
+        step = (
+            "cuda('#include <v.h>', 'V', folders=['../{}'], use_precompiled_headers=False)".format
         )
-        self.assertNotEqual(self.as_plain("0 hits, 1 compile", step), [old])
+        for name, value in ("a", 3), ("b", 3), ("c", 7):
+            (self.root / name).mkdir()
+            self.write(f"../{name}/v.h", f"#define V {value}\n")
+        steps = map(step, "abc")
+        a, b, c = self.served("1 hit, 2 compiles", *steps, flags=["--accept", "paths"])
+        self.assertEqual(a, b)
+        self.assertNotEqual(a, c)
 
 
 class Options(WarpTest):
@@ -168,17 +199,31 @@ class Passing(WarpTest):
         self.assertIn(log, self.log)
 
     def test_what_cannot_be_known_is_left_to_warp(self):
-        self.write("v.h", "#define V 3\n")
-        reasons = {
-            """cuda('#define NAME "v.h"\\n#include NAME', 'V')""": "a file that a macro names",
-            "cuda(value='__TIME__[7]')": "mentions the date or time",
-            "cuda(compile_time_trace=True)": "a log or a trace of the compile",
-            "os.putenv('NVRTC_DISABLE_PCH', '1') or cuda()": "Warp has NVRTC_DISABLE_PCH set",
-        }
-        for result in self.served("0 hits, 0 compiles, 0 links, 4 passed", *reasons):
+        steps = [
+            "cuda(value='__TIME__[7]')",
+            f"cuda({PASTE!r}, 'PASTE(__TI, ME__)[1]')",
+            "cuda(compile_time_trace=True)",
+            "os.putenv('CAN_FINALIZE_DEBUG', '0') or cuda()",
+        ]
+        for result in self.served("0 hits, 0 compiles, 0 links, 4 passed", *steps):
             self.assertRegex(result, "^[0-9a-f]{64}$")
-        for reason in reasons.values():
-            self.assertIn(f"{reason}: 1", self.log)
+        self.assertIn("may use __TIME__ or __DATE__: 2", self.log)
+        self.assertIn("a log or a trace of the compile: 1", self.log)
+        self.assertIn("Warp has CAN_FINALIZE_DEBUG set: 1", self.log)
+
+    def test_a_variable_counts_only_if_the_library_asks_for_it(self):
+        self.served("0 hits, 1 compile", "cuda()")
+        self.environment.update(HOSTNAME="another", TMPDIR=str(self.folder), NVRTC_UNHEARD_OF="1")
+        # The first is read in each compile, and the second as the library loads.
+        steps = "cuda()", "os.putenv('NVVM_IR_VER_CHK', '0') or cuda()"
+        self.served("1 hit, 0 compiles, 0 links, 1 passed through (Warp has NVVM_IR_VER", *steps)
+        self.environment["AS_SECURE_LOG_FILE"] = "log"
+        steps = "wp.init()", "os.unsetenv('AS_SECURE_LOG_FILE') or cuda()"
+        self.served("0 hits, 0 compiles, 0 links, 1 passed through (Warp has AS_SECURE", *steps)
+
+    def test_a_library_that_was_loaded_unwatched_compiles_by_itself(self):
+        load = "ctypes.CDLL(wp.__path__[0] + '/bin/warp.so')"
+        self.served("compilers cannot be watched: 1", load, "cuda()")
 
     def test_a_warp_that_is_built_otherwise_compiles_by_itself(self):
         self.as_plain("unknown version of Warp: 1", "change_a_parameter()", "cuda()")

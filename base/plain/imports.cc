@@ -1,4 +1,4 @@
-#include "client/guest/library/local/imports.h"
+#include "base/plain/imports.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -6,14 +6,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 #include <map>
 #include <span>
 
-#include "base/plain/strings.h"
 #include "base/processor/processor.h"
-#include "cubind/error.h"
 
 // NOLINTBEGIN(performance-no-int-to-ptr): the loader gives addresses as numbers.
 namespace cubind {
@@ -39,20 +35,18 @@ int FindSealedPages(dl_phdr_info* object, size_t /*size*/, void* found) {
   return 1;
 }
 
-void Store(Elf64_Addr slot, const void* address, const SealedPages& sealed) {
+bool Store(Elf64_Addr slot, const void* address, const SealedPages& sealed) {
   void* page = reinterpret_cast<void*>(PageOf(slot));
   const bool is_sealed = slot >= sealed.start && slot < sealed.end;
-  if (is_sealed && mprotect(page, getpagesize(), PROT_READ | PROT_WRITE) != 0) {
-    throw Error(ErrorCode::kFailedPrecondition,
-                Concat("cannot prepare the compiler: mprotect: ", std::strerror(errno)));
-  }
+  if (is_sealed && mprotect(page, getpagesize(), PROT_READ | PROT_WRITE) != 0) return false;
   __atomic_store_n(reinterpret_cast<const void**>(slot), address, __ATOMIC_RELEASE);
   if (is_sealed) mprotect(page, getpagesize(), PROT_READ);
+  return true;
 }
 
 }  // namespace
 
-void ReplaceImports(void* library, std::initializer_list<Replacement> replacements) {
+bool TryReplaceImports(void* library, std::initializer_list<Replacement> replacements) {
   link_map* map = nullptr;
   dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map));
   SealedPages sealed{.base = map->l_addr};
@@ -70,10 +64,11 @@ void ReplaceImports(void* library, std::initializer_list<Replacement> replacemen
       if (!processor::IsImport(relocation)) continue;
       const std::string_view name = names + symbols[ELF64_R_SYM(relocation.r_info)].st_name;
       const auto* found = std::ranges::find(replacements, name, &Replacement::symbol);
-      if (found != replacements.end())
-        Store(map->l_addr + relocation.r_offset, found->address, sealed);
+      if (found == replacements.end()) continue;
+      if (!Store(map->l_addr + relocation.r_offset, found->address, sealed)) return false;
     }
   }
+  return true;
 }
 
 }  // namespace cubind

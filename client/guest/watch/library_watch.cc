@@ -1,0 +1,185 @@
+// Notes the variables and files that one library of the process asks for, from before its
+// constructors run. It changes no answer. guest/python/_cubind_watch.py is the only caller.
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "base/plain/files.h"
+#include "base/plain/imports.h"
+#include "client/wire/file_access.h"
+
+#define CUBIND_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace cubind::watch {
+namespace {
+
+using enum FileAccess::Kind;
+
+// The page with the notes of the whole process. Each other page has the files of some calls.
+constexpr uint64_t kProcess = 0;
+
+std::mutex notes_mutex;
+// Each is a word, a name and a detail, each ending with NUL. The library may ask while it exits.
+auto& notes = *new std::map<uint64_t, std::set<std::string>>;
+
+constinit thread_local const char* awaited_library = nullptr;
+constinit thread_local uint64_t current_page = kProcess;
+
+void Note(uint64_t page, const char* word, const std::string& name,
+          const std::string& detail = "") {
+  const std::lock_guard lock(notes_mutex);
+  notes[page].insert(std::string(word) + '\0' + name + '\0' + detail + '\0');
+}
+
+// It comes first, so that a change in between makes the note stale and not the result.
+void NoteFile(FileAccess::Kind kind, const char* path) {
+  if (current_page == kProcess || path == nullptr) return;
+  const int saved_errno = errno;
+  const char* word = kind == kRead ? "read" : kind == kList ? "list" : "look";
+  Note(current_page, word, path, FileAccess::Record(kind, path).found);
+  errno = saved_errno;
+}
+
+template <char* (*Real)(const char*)>
+char* GetVariable(const char* name) {
+  char* value = Real(name);
+  Note(kProcess, value == nullptr ? "unset" : "set", name);
+  return value;
+}
+
+template <auto Real, FileAccess::Kind Kind, typename... Rest>
+auto WithPath(const char* path, Rest... rest) {
+  NoteFile(Kind, path);
+  return Real(path, rest...);
+}
+
+template <auto Real>
+int VersionedStat(int /*version*/, const char* path, struct stat* info) {
+  return WithPath<Real, kLook>(path, info);
+}
+
+FILE* OpenStream(const char* path, const char* mode) {
+  if (mode[0] == 'r') NoteFile(kRead, path);
+  return std::fopen(path, mode);
+}
+
+int OpenAt(int folder, const char* path, int flags, mode_t mode) {
+  // Any other path starts from a folder that was noted as listed when it was opened.
+  if ((folder == AT_FDCWD || path[0] == '/') && (flags & O_ACCMODE) != O_WRONLY &&
+      (flags & (O_TRUNC | O_EXCL)) == 0) {
+    const bool is_folder = S_ISDIR(StatusOfPath(path).value_or((struct stat){}).st_mode);
+    NoteFile(is_folder ? kList : kRead, path);
+  }
+  return openat(folder, path, flags, mode);
+}
+
+int Open(const char* path, int flags, mode_t mode) { return OpenAt(AT_FDCWD, path, flags, mode); }
+
+int MakeFolder(const char* path, mode_t mode) {
+  const int result = mkdir(path, mode);
+  if (result == 0) Note(kProcess, "made", path);
+  return result;
+}
+
+char* MakeRandomFolder(char* pattern) {
+  char* path = mkdtemp(pattern);
+  if (path != nullptr) Note(kProcess, "made", path);
+  return path;
+}
+
+// The ways in which it could read something unseen: through other libraries, or `environ`.
+void NoteNeeds(const link_map& library) {
+  std::multimap<ElfW(Sxword), ElfW(Xword)> tags;
+  for (const ElfW(Dyn)* tag = library.l_ld; tag->d_tag != DT_NULL; ++tag) {
+    tags.emplace(tag->d_tag, tag->d_un.d_val);
+  }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): glibc has made it an address.
+  const std::string_view names(reinterpret_cast<const char*>(tags.find(DT_STRTAB)->second),
+                               tags.find(DT_STRSZ)->second);
+  for (const auto& [tag, offset] : tags) {
+    if (tag == DT_NEEDED) Note(kProcess, "needs", &names[offset]);
+  }
+  if (names.find(std::string_view("environ", sizeof "environ")) != std::string_view::npos) {
+    Note(kProcess, "needs", "environ");
+  }
+}
+
+void Attach(link_map& library) {
+  const auto at = [](auto* function) { return reinterpret_cast<const void*>(function); };
+  const void* status = at(&WithPath<::stat, kLook, struct stat*>);
+  const void* link_status = at(&WithPath<lstat, kLook, struct stat*>);
+  const bool is_attached =
+      TryReplaceImports(&library, {{"getenv", at(&GetVariable<getenv>)},
+                                   {"secure_getenv", at(&GetVariable<secure_getenv>)},
+                                   {"fopen", at(OpenStream)},
+                                   {"fopen64", at(OpenStream)},
+                                   {"open", at(Open)},
+                                   {"open64", at(Open)},
+                                   {"openat", at(OpenAt)},
+                                   {"openat64", at(OpenAt)},
+                                   {"stat", status},
+                                   {"stat64", status},
+                                   {"lstat", link_status},
+                                   {"lstat64", link_status},
+                                   {"__xstat", at(&VersionedStat<::stat>)},
+                                   {"__xstat64", at(&VersionedStat<::stat>)},
+                                   {"__lxstat", at(&VersionedStat<lstat>)},
+                                   {"__lxstat64", at(&VersionedStat<lstat>)},
+                                   {"access", at(&WithPath<access, kLook, int>)},
+                                   {"opendir", at(&WithPath<opendir, kList>)},
+                                   {"mkdir", at(MakeFolder)},
+                                   {"mkdtemp", at(MakeRandomFolder)}});
+  if (!is_attached) return;
+  const auto unlock = [] { notes_mutex.unlock(); };
+  pthread_atfork([] { notes_mutex.lock(); }, unlock, unlock);
+  NoteNeeds(library);
+  Note(kProcess, "watched", library.l_name);
+}
+
+}  // namespace
+
+// Every library calls this, if anything defines it, between its relocation and its constructors.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+CUBIND_EXPORT void __gmon_start__() {
+  if (awaited_library == nullptr) return;
+  Dl_info info;
+  link_map* caller = nullptr;
+  dladdr1(__builtin_return_address(0), &info, reinterpret_cast<void**>(&caller), RTLD_DL_LINKMAP);
+  if (caller != nullptr && std::string_view(caller->l_name).ends_with(awaited_library)) {
+    Attach(*caller);
+  }
+}
+
+// Until it is called with null, a library that this thread loads is watched if its path ends so.
+CUBIND_EXPORT void CubindWatchAwait(const char* ending) { awaited_library = ending; }
+
+// The files that the library asks for on this thread go on that page, or with 0 on none.
+CUBIND_EXPORT void CubindWatchUsePage(uint64_t page) { current_page = page; }
+
+CUBIND_EXPORT void CubindWatchForgetPage(uint64_t page) {
+  const std::lock_guard lock(notes_mutex);
+  notes.erase(page);
+}
+
+// Returns the size of the page's notes, and copies as much of them as there is room for.
+CUBIND_EXPORT size_t CubindWatchReadPage(uint64_t page, char* buffer, size_t room) {
+  const std::lock_guard lock(notes_mutex);
+  std::string text;
+  for (const std::string& note : notes[page]) text += note;
+  text.copy(buffer, room);
+  return text.size();
+}
+
+}  // namespace cubind::watch
