@@ -83,8 +83,10 @@ std::optional<records::Entry> Tier::GetEntry(const Digest& result_key) {
 }
 
 std::optional<records::Entry> Tier::PeekEntry(const Digest& result_key) {
-  return Unseal<records::Entry>(Table::kEntries, result_key,
-                                store_.Peek(Table::kEntries, result_key));
+  auto entry =
+      Unseal<records::Entry>(Table::kEntries, result_key, store_.Peek(Table::kEntries, result_key));
+  if (entry && traits_.build_seconds) entry->set_build_seconds(traits_.build_seconds(result_key));
+  return entry;
 }
 
 std::vector<Shape> Tier::GetShapes(const Digest& task_key) {
@@ -177,7 +179,7 @@ void Tier::DropDamaged(Table table, const Digest& key) {
   if (!std::has_single_bit(++damaged_records_)) return;
   LogWarning(seal_.is_signature()
                  ? "ignored the shared record " + key.Hex() + " in " + traits_.name +
-                       ": it is damaged, forged, or signed with another --shared-cache-secret-file"
+                       ": it is damaged, forged, or " + seal_.Suspicion()
                  : "dropped the damaged cache record " + key.Hex());
 }
 

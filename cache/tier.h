@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -35,6 +36,8 @@ class Tier {
     std::string name = "the cache";
     // Also counts its damaged records, if set. It must outlive the tier.
     std::atomic<uint64_t>* damage_total = nullptr;
+    // If set, how long an entry took to build, where the entries do not say.
+    std::function<double(const Digest& result_key)> build_seconds;
   };
 
   // `store` must outlive this.
@@ -88,7 +91,10 @@ class Tier {
   template <typename Message>
   std::optional<Message> Unseal(Table table, const Digest& key,
                                 const absl::StatusOr<std::string>& sealed);
-  bool Put(absl::Span<const Record> records) { return NoteStoring(store_.Put(records)); }
+  // What this host cannot sign would take the place of records that others trust.
+  bool Put(absl::Span<const Record> records) {
+    return seal_.can_sign() && NoteStoring(store_.Put(records));
+  }
   bool NoteStoring(const absl::Status& status);
   void DropDamaged(Table table, const Digest& key);
 

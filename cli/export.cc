@@ -9,6 +9,7 @@
 #include <random>
 
 #include "base/os/file.h"
+#include "base/os/pack_times_path.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -109,6 +110,15 @@ absl::Status CheckNothingIsLost(const std::string& path, const v1::ExportRespons
                    "its entries would be lost; export to another file, or remove this one"));
 }
 
+// A server of an earlier release sends none.
+void WriteTimes(const std::string& pack_path, const std::string& times) {
+  if (times.empty()) return;
+  if (const absl::Status written = WriteFile(PathOfTimes(pack_path), times); !written.ok()) {
+    std::cerr << "cubind: warning: the pack's hits will show no seconds saved: "
+              << Printable(written.message()) << "\n";
+  }
+}
+
 }  // namespace
 
 int Export(const Arguments& arguments) {
@@ -141,6 +151,8 @@ int Export(const Arguments& arguments) {
   if (!counts.ok()) return Fail(counts.status());
   const absl::Status kept = file.is_stream() ? absl::OkStatus() : CheckNothingIsLost(path, *counts);
   if (!kept.ok()) return Fail(kept);
+  // First, since a daemon reads them when the pack changes.
+  if (!file.is_stream()) WriteTimes(path, counts->build_times());
   if (const absl::Status committed = file.Commit(); !committed.ok()) return Fail(committed);
   if (counts->skipped_entries() > 0) {
     std::cerr << "cubind: entries left out: " << counts->skipped_entries()

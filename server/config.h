@@ -42,6 +42,10 @@ struct Config {
   std::string cache_folder;
   bool is_cache_folder_unshared = false;
   std::vector<std::string> packs;
+  // As in v1::Layers.
+  std::string read_only_folder;
+  std::string signing_key;
+  std::string trusted_keys;
   uint64_t cache_size = uint64_t{10} << 30;
   std::optional<uint64_t> pch_memory;
   uint32_t workers = 0;

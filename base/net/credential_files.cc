@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "base/os/file.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -23,7 +24,7 @@ constexpr size_t kMaxTokenSize = 4096;
 
 using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
 using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
-using Key = std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)>;
+using Key = std::shared_ptr<EVP_PKEY>;
 
 absl::Status Refusal(absl::string_view flag, const std::string& path, absl::string_view why) {
   return absl::InvalidArgumentError(absl::StrCat(flag, ": ", path, " ", why));
@@ -56,6 +57,18 @@ Certificate NextCertificate(const Bio& reader) {
   return {PEM_read_bio_X509(reader.get(), nullptr, NoPassphrase, nullptr), X509_free};
 }
 
+absl::StatusOr<Key> PrivateKeyIn(const std::string& text, absl::string_view flag,
+                                 const std::string& path) {
+  const absl::Cleanup forget_errors = ERR_clear_error;
+  const Key key(PEM_read_bio_PrivateKey(Reader(text).get(), nullptr, NoPassphrase, nullptr),
+                EVP_PKEY_free);
+  if (key) return key;
+  return Refusal(flag, path,
+                 absl::StrContains(text, "ENCRYPTED")
+                     ? "has a passphrase; remove it with `openssl pkey`"
+                     : "has no private key in PEM format");
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ReadSecretFile(absl::string_view flag, const std::string& path) {
@@ -79,6 +92,38 @@ absl::StatusOr<std::string> ReadCertificates(absl::string_view flag, const std::
   return text + "\n";
 }
 
+absl::StatusOr<Key> ReadPrivateKey(absl::string_view flag, const std::string& path) {
+  CUBIND_ASSIGN_OR_RETURN(const std::string text, ReadSecretFile(flag, path));
+  return PrivateKeyIn(text, flag, path);
+}
+
+absl::StatusOr<std::vector<Key>> ReadPublicKeys(absl::string_view flag, const std::string& path) {
+  CUBIND_ASSIGN_OR_RETURN(std::string text, ReadSecretFile(flag, path));
+  if (absl::StrContains(text, "PRIVATE KEY-----")) {
+    return Refusal(flag, path, "has a private key; give what `openssl pkey -pubout` makes of it");
+  }
+  // `cat` joins files as they are, with a byte-order mark or without a last newline.
+  absl::StrReplaceAll({{"\xef\xbb\xbf", ""}}, &text);
+  absl::StrReplaceAll({{"----------BEGIN", "-----\n-----BEGIN"}}, &text);
+  const absl::Cleanup forget_errors = ERR_clear_error;
+  const Bio reader = Reader(text);
+  std::vector<Key> keys;
+  unsigned char* encoded = nullptr;
+  long size = 0;  // NOLINT(google-runtime-int)
+  while (PEM_bytes_read_bio(&encoded, &size, nullptr, PEM_STRING_PUBLIC, reader.get(), NoPassphrase,
+                            nullptr) == 1) {
+    const unsigned char* next = encoded;
+    keys.emplace_back(d2i_PUBKEY(nullptr, &next, size), EVP_PKEY_free);
+    OPENSSL_free(encoded);
+  }
+  if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE ||
+      std::ranges::count(keys, nullptr) > 0) {
+    return Refusal(flag, path, "has a key that is damaged, cut short, or of an unknown kind");
+  }
+  if (keys.empty()) return Refusal(flag, path, "has no public key in PEM format");
+  return keys;
+}
+
 absl::StatusOr<TlsIdentity> TlsIdentity::Read(absl::string_view chain_flag,
                                               const std::string& chain_path,
                                               absl::string_view key_flag,
@@ -89,14 +134,7 @@ absl::StatusOr<TlsIdentity> TlsIdentity::Read(absl::string_view chain_flag,
   CUBIND_ASSIGN_OR_RETURN(const std::string chain, ReadCertificates(chain_flag, chain_path));
   CUBIND_ASSIGN_OR_RETURN(const std::string text, ReadSecretFile(key_flag, key_path));
   const absl::Cleanup forget_errors = ERR_clear_error;
-  const Key key(PEM_read_bio_PrivateKey(Reader(text).get(), nullptr, NoPassphrase, nullptr),
-                EVP_PKEY_free);
-  if (!key) {
-    return Refusal(key_flag, key_path,
-                   absl::StrContains(text, "ENCRYPTED")
-                       ? "has a passphrase; remove it with `openssl pkey`"
-                       : "has no private key in PEM format");
-  }
+  CUBIND_ASSIGN_OR_RETURN(const Key key, PrivateKeyIn(text, key_flag, key_path));
   if (X509_check_private_key(NextCertificate(Reader(chain)).get(), key.get()) != 1) {
     return Refusal(key_flag, key_path, "is not the key of the first certificate in " + chain_path);
   }

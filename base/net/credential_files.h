@@ -1,9 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+
+struct evp_pkey_st;
 
 namespace cubind {
 
@@ -15,6 +19,12 @@ absl::StatusOr<std::string> ReadSecretFile(absl::string_view flag, const std::st
 
 // PEM text that has at least one certificate.
 absl::StatusOr<std::string> ReadCertificates(absl::string_view flag, const std::string& path);
+
+// From PEM text. Of public keys there is at least one.
+absl::StatusOr<std::shared_ptr<evp_pkey_st>> ReadPrivateKey(absl::string_view flag,
+                                                            const std::string& path);
+absl::StatusOr<std::vector<std::shared_ptr<evp_pkey_st>>> ReadPublicKeys(absl::string_view flag,
+                                                                         const std::string& path);
 
 // A chain of certificates, and the private key of its first, as PEM text.
 struct TlsIdentity {

@@ -34,7 +34,7 @@ class FolderFiles {
   struct Terms {
     // What it makes is for this user alone. Otherwise it is as open as the folder itself.
     bool is_private = false;
-    // Whether a secret vouches for the entries, whoever wrote their files.
+    // Whether a secret or key vouches for the entries, whoever wrote their files.
     bool is_signed = false;
   };
 

@@ -49,7 +49,7 @@ absl::StatusOr<SharedStore> OpenSharedFolder(const std::string& folder, bool is_
   if (!size.ok()) {
     return WithContext(size.status(), "--shared-cache-size (CUBIND_SHARED_CACHE_SIZE)");
   }
-  const FolderFiles files(folder, {.is_private = is_private, .is_signed = seal.has_secret()});
+  const FolderFiles files(folder, {.is_private = is_private, .is_signed = seal.finds_forgery()});
   const auto parts = std::make_shared<FolderParts>(files, *size);
   return SharedStore{{parts, &parts->store}, {parts, &parts->leases}, folder};
 }

@@ -2,74 +2,56 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
-#include "base/net/credential_files.h"
-#include "base/status.h"
 
 namespace cubind {
 namespace {
 
 constexpr size_t kMaxSets = 16;
-constexpr size_t kShortSecret = 16;
 constexpr absl::Duration kRetryPeriod = absl::Seconds(1);
-
-absl::StatusOr<std::string> SecretOf(const v1::Layers& setting) {
-  const std::string& path = setting.shared_cache_secret_file();
-  if (path.empty()) {
-    if (setting.shared_cache().empty()) return "";
-    LogWarning(
-        "without --shared-cache-secret-file, whoever can write to the shared cache can plant a "
-        "kernel");
-    return "";
-  }
-  CUBIND_ASSIGN_OR_RETURN(std::string secret, ReadSecretFile("--shared-cache-secret-file", path));
-  if (secret.empty()) {
-    return absl::InvalidArgumentError("--shared-cache-secret-file: " + path + " is empty");
-  }
-  if (secret.size() < kShortSecret) {
-    LogWarning("the secret in " + path + " is short; make one with `openssl rand -hex 32`");
-  }
-  return secret;
-}
 
 }  // namespace
 
 std::shared_ptr<LayerSet> LayerSets::For(const v1::Layers& setting) {
   const std::shared_ptr<Slot> slot = SlotFor(setting);
-  const std::string& path = setting.shared_cache_secret_file();
-  using Stamp = absl::StatusOr<std::optional<FileStamp>>;
-  const Stamp stamp = path.empty() ? Stamp(std::nullopt) : slot->secret_guard.RunAt(path, [path] {
-    return Stamp(FileStamp::OfPath(path));
-  });
+  const absl::StatusOr<SealFiles::Stamps> stamps = slot->files.Look();
   std::shared_ptr<LayerSet> dropped;  // As in SlotFor.
   const absl::MutexLock lock(&slot->mutex);
-  // A secret whose mount hangs is taken to be as it was.
-  const bool is_current = slot->set && (!stamp.ok() || *stamp == slot->secret_stamp) &&
+  // A file whose mount hangs is taken to be as it was.
+  const bool is_current = slot->set && (!stamps.ok() || *stamps == slot->stamps) &&
                           (slot->set->fault.ok() || absl::Now() < slot->next_try);
   if (is_current) return slot->set;
-  dropped = std::exchange(slot->set, Open(setting, slot->secret_guard));
-  slot->secret_stamp = stamp.value_or(std::nullopt);
+  dropped = std::exchange(slot->set, Open(setting, slot->files));
+  slot->stamps = stamps.value_or(SealFiles::Stamps());
   slot->next_try = absl::Now() + kRetryPeriod;
   return slot->set;
 }
 
-std::shared_ptr<LayerSet> LayerSets::Open(const v1::Layers& setting, MountGuard& secret_guard) {
-  const std::string& path = setting.shared_cache_secret_file();
-  const auto read = [setting] { return SecretOf(setting); };
-  const absl::StatusOr<std::string> secret = path.empty() ? read() : secret_guard.RunAt(path, read);
-  const Seal seal = Seal::Signature(secret.value_or(""));
+std::shared_ptr<LayerSet> LayerSets::Open(const v1::Layers& setting, SealFiles& files) {
+  const absl::StatusOr<SealFiles::Seals> seals = files.Read();
+  const bool is_own = absl::StripAsciiWhitespace(setting.shared_cache()).empty();
+  if (seals.ok() && !is_own && !seals->of_others.finds_forgery()) {
+    LogWarning(
+        "without --trusted-keys or --shared-cache-secret-file, whoever can write to the shared "
+        "cache can plant a kernel");
+  }
   const absl::StatusOr<SharedTier> shared =
-      secret.ok() ? SharedTier::Open(setting, seal, damaged_in_shared_tiers_) : secret.status();
-  const std::vector<std::string> packs(setting.packs().begin(), setting.packs().end());
-  return std::make_shared<LayerSet>(LayerSet{
-      .seal = seal,
-      .packs =
-          PackShelf(packs, secret.ok() ? std::optional(seal) : std::nullopt, damaged_in_packs_),
-      .shared = shared.value_or(SharedTier()),
-      .is_shared_tier_own = shared.ok() && shared->tier && setting.shared_cache().empty(),
-      .fault = shared.status(),
-      .lacks_secret = !secret.ok()});
+      seals.ok() ? SharedTier::Open(setting, is_own ? seals->of_own_folder : seals->of_others,
+                                    damaged_in_shared_tiers_)
+                 : seals.status();
+  const std::optional<Seal> seal = seals.ok() ? std::optional(seals->of_others) : std::nullopt;
+  std::vector<PackShelf::Path> paths;
+  if (!setting.read_only_folder().empty()) paths.push_back({setting.read_only_folder()});
+  for (const std::string& pack : setting.packs()) paths.push_back({pack, files.names_keys()});
+  return std::make_shared<LayerSet>(
+      LayerSet{.seal = seal.value_or(Seal::Signature("")),
+               .packs = PackShelf(paths, seal, damaged_in_packs_),
+               .shared = shared.value_or(SharedTier()),
+               .is_shared_tier_own = shared.ok() && shared->tier && is_own,
+               .fault = shared.status(),
+               .lacks_seal = !seals.ok()});
 }
 
 std::shared_ptr<LayerSets::Slot> LayerSets::SlotFor(const v1::Layers& setting) {
@@ -85,8 +67,7 @@ std::shared_ptr<LayerSets::Slot> LayerSets::SlotFor(const v1::Layers& setting) {
     dropped = std::move(slots_.back());
     slots_.pop_back();
   }
-  slots_.push_front(std::make_shared<Slot>());
-  slots_.front()->setting = bytes;
+  slots_.push_front(std::make_shared<Slot>(setting));
   return slots_.front();
 }
 

@@ -4,15 +4,13 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "base/os/file.h"
-#include "base/os/mount_guard.h"
 #include "cache/layers/layers.h"
+#include "cache/layers/seal_files.h"
 
 namespace cubind {
 
@@ -28,17 +26,19 @@ class LayerSets {
 
  private:
   struct Slot {
-    std::string setting;
-    MountGuard secret_guard{"the mount of --shared-cache-secret-file"};
+    explicit Slot(const v1::Layers& named) : setting(named.SerializeAsString()), files(named) {}
+
+    const std::string setting;
+    SealFiles files;
     absl::Mutex mutex;
-    std::optional<FileStamp> secret_stamp ABSL_GUARDED_BY(mutex);
+    SealFiles::Stamps stamps ABSL_GUARDED_BY(mutex);
     // When a set that has a fault is opened again, since a missing file may have come.
     absl::Time next_try ABSL_GUARDED_BY(mutex);
     std::shared_ptr<LayerSet> set ABSL_GUARDED_BY(mutex);
   };
 
   std::shared_ptr<Slot> SlotFor(const v1::Layers& setting);
-  std::shared_ptr<LayerSet> Open(const v1::Layers& setting, MountGuard& secret_guard);
+  std::shared_ptr<LayerSet> Open(const v1::Layers& setting, SealFiles& files);
 
   std::atomic<uint64_t> damaged_in_packs_ = 0;
   std::atomic<uint64_t> damaged_in_shared_tiers_ = 0;

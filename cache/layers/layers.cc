@@ -29,7 +29,7 @@ std::optional<Blob> Layers::PeekBlob(absl::string_view digest) {
 std::vector<std::string> Layers::Problems() const {
   std::vector<std::string> problems;
   if (!set_->fault.ok()) {
-    problems.push_back(absl::StrCat("going on without ", set_->lacks_secret ? "packs and " : "",
+    problems.push_back(absl::StrCat("going on without ", set_->lacks_seal ? "packs and " : "",
                                     "the shared cache: ", set_->fault.message()));
   }
   if (!has_looked_) return problems;
@@ -39,12 +39,14 @@ std::vector<std::string> Layers::Problems() const {
     if (const absl::Status health = tier->store().complaint(); !health.ok()) {
       problems.emplace_back(health.message());
     }
-    // A shared tier mends itself.
-    if (!traits.is_read_only || tier->damaged_records() == 0) continue;
-    problems.push_back(traits.origin == v1::ORIGIN_PACK
-                           ? absl::StrCat("the pack ", traits.name,
-                                          " is damaged, or was signed with another "
-                                          "--shared-cache-secret-file; some of it is not served")
+    // A shared tier mends itself, if this host can write to it.
+    const Seal& seal = tier->seal();
+    if ((!traits.is_read_only && seal.can_sign()) || tier->damaged_records() == 0) continue;
+    problems.push_back(seal.is_signature()
+                           ? absl::StrCat(traits.is_remote ? "a record in " : "the pack ",
+                                          traits.name, " is damaged, or was ", seal.Suspicion(),
+                                          "; ", traits.is_remote ? "it" : "some of it",
+                                          " is not served")
                            : absl::StrCat("a part of the cache in ", traits.name, " is damaged"));
   }
   return problems;

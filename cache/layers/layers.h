@@ -23,8 +23,8 @@ struct LayerSet {
   const bool is_shared_tier_own = false;
   // What is wrong with the setting. The tiers that this concerns are left out.
   const absl::Status fault;
-  // Whether that is the secret, so that `seal` is not the one that was meant.
-  const bool lacks_secret = false;
+  // Whether that is the secret or a key, so that `seal` is not the one that was meant.
+  const bool lacks_seal = false;
 };
 
 // The tiers of one call, in the order in which they are searched: the daemon's own database, the

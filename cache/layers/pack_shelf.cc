@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
@@ -17,6 +18,7 @@
 #include "cache/layers/guarded_store.h"
 #include "cache/layers/owning_tier.h"
 #include "cache/local/baked_store.h"
+#include "cache/pack/build_times.h"
 #include "cache/pack/pack_store.h"
 
 namespace cubind {
@@ -47,8 +49,11 @@ absl::Status Distrust(const std::string& what, const absl::Status& why) {
 // One of the paths.
 class PackShelf::Place : public std::enable_shared_from_this<Place> {
  public:
-  Place(std::string path, std::optional<Seal> seal, std::atomic<uint64_t>& damage_total)
-      : path_(std::move(path)), seal_(std::move(seal)), damage_total_(damage_total) {}
+  Place(const Path& path, std::optional<Seal> seal, std::atomic<uint64_t>& damage_total)
+      : path_(path.name),
+        must_be_signed_(path.must_be_signed),
+        seal_(std::move(seal)),
+        damage_total_(damage_total) {}
 
   absl::StatusOr<Contents> Look() {
     return guard_->RunAt(path_, [self = shared_from_this()] { return self->LookUnguarded(); });
@@ -71,6 +76,7 @@ class PackShelf::Place : public std::enable_shared_from_this<Place> {
   }
 
   const std::string path_;
+  const bool must_be_signed_;
   const std::optional<Seal> seal_;
   std::atomic<uint64_t>& damage_total_;
   const std::shared_ptr<MountGuard> guard_ =
@@ -81,9 +87,9 @@ class PackShelf::Place : public std::enable_shared_from_this<Place> {
   absl::Mutex opening_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
 };
 
-PackShelf::PackShelf(const std::vector<std::string>& paths, const std::optional<Seal>& seal,
+PackShelf::PackShelf(const std::vector<Path>& paths, const std::optional<Seal>& seal,
                      std::atomic<uint64_t>& damage_total) {
-  for (const std::string& path : paths) {
+  for (const Path& path : paths) {
     places_.push_back(std::make_shared<Place>(path, seal, damage_total));
   }
 }
@@ -165,18 +171,24 @@ absl::StatusOr<std::shared_ptr<Tier>> PackShelf::Place::OpenPack(const std::stri
     return ErrnoStatus(absl::StatusCode::kUnavailable, "cannot open the pack " + path);
   }
   CUBIND_ASSIGN_OR_RETURN(std::shared_ptr<Store> store, PackStore::Open(std::move(file), path));
-  if (const absl::Status writers = seal.has_secret() ? absl::OkStatus() : CheckWriters(path);
+  if (const absl::Status writers = seal.finds_forgery() ? absl::OkStatus() : CheckWriters(path);
       !writers.ok()) {
     return Distrust("the unsigned pack " + path, writers);
   }
-  return MakeOwningTier(Guarded(std::move(store)), seal,
-                        {.origin = v1::ORIGIN_PACK,
-                         .is_read_only = true,
-                         .name = path,
-                         .damage_total = &damage_total_});
+  return MakeOwningTier(
+      Guarded(std::move(store)), seal,
+      {.origin = v1::ORIGIN_PACK,
+       .is_read_only = true,
+       .name = path,
+       .damage_total = &damage_total_,
+       .build_seconds = std::bind_front(&BuildTimes::Of, BuildTimes::Beside(path))});
 }
 
 PackShelf::Place::Opened PackShelf::Place::OpenCacheFolder(const std::string& path) const {
+  if (must_be_signed_) {
+    return {.tier = absl::PermissionDeniedError(absl::StrCat(
+                "the cache in ", path, " is not used, since no key has signed it; export a pack"))};
+  }
   absl::Status writers = CheckWriters(path + "/db");
   writers.Update(CheckModesIn(path + "/db"));
   if (!writers.ok()) return {.tier = Distrust("the cache in " + path, writers)};

@@ -21,9 +21,15 @@ class PackShelf {
     std::vector<std::string> problems;
   };
 
+  struct Path {
+    std::string name;
+    // A cache folder never is.
+    bool must_be_signed = false;
+  };
+
   // `seal` is that of the packs; without one, only cache folders are opened. `damage_total` must
   // outlive every tier.
-  PackShelf(const std::vector<std::string>& paths, const std::optional<Seal>& seal,
+  PackShelf(const std::vector<Path>& paths, const std::optional<Seal>& seal,
             std::atomic<uint64_t>& damage_total);
 
   // What is there now. It costs a stat for each file.

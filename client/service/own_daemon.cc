@@ -194,13 +194,15 @@ absl::StatusOr<std::string> OwnLayers() {
   CUBIND_ASSIGN_OR_RETURN(const CacheFolders folders, CacheFolders::OfThisUser());
   if (folders.is_surprise) Tell(folders.detour);
   v1::Layers layers;
-  if (!folders.read_only.empty()) layers.add_packs(folders.read_only);
+  layers.set_read_only_folder(folders.read_only);
   for (const std::string& path : NamedPacks()) layers.add_packs(path);
   layers.set_network_folder(folders.network);
   const std::string shared = Environment("CUBIND_SHARED_CACHE");
   layers.set_shared_cache(PlainFolderIn(shared).value_or(shared));
   layers.set_shared_cache_size(Environment("CUBIND_SHARED_CACHE_SIZE"));
   const auto file = [](const char* name) { return AbsolutePath(Environment(name)); };
+  layers.set_signing_key(file("CUBIND_SIGNING_KEY"));
+  layers.set_trusted_keys(file("CUBIND_TRUSTED_KEYS"));
   layers.set_shared_cache_secret_file(file("CUBIND_SHARED_CACHE_SECRET_FILE"));
   layers.set_shared_cache_password_file(file("CUBIND_SHARED_CACHE_PASSWORD_FILE"));
   layers.set_shared_cache_ca(file("CUBIND_SHARED_CACHE_CA"));
@@ -210,7 +212,6 @@ absl::StatusOr<std::string> OwnLayers() {
   Tell(absl::StrCat("going on without CUBIND_PACKS: its paths are longer than ", kMaxLayersSize,
                     " bytes; name a folder of packs instead"));
   layers.clear_packs();
-  if (!folders.read_only.empty()) layers.add_packs(folders.read_only);
   return layers.SerializeAsString();
 }
 

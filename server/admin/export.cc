@@ -9,6 +9,7 @@
 #include "base/manifest/path_condition.h"
 #include "base/message.h"
 #include "base/status.h"
+#include "cache/pack/build_times.h"
 #include "server/admin/catalogue.h"
 
 namespace cubind {
@@ -46,6 +47,7 @@ class Exporter {
   absl::StatusOr<Digest> Add(StoredEntry stored, Tier& tier, bool is_part = false);
   absl::Status Finish();
   uint64_t entries() const { return recipes_.size(); }
+  BuildTimes& times() { return times_; }
 
  private:
   // Adds the entry that made an input of another, and puts its recipe's new digest in `recipe`.
@@ -63,6 +65,7 @@ class Exporter {
   Layers& layers_;
   const bool with_sources_;
   PackWriter writer_;
+  BuildTimes times_;
   absl::flat_hash_map<Digest, Digest> recipes_;
   std::map<Digest, records::List> lists_;
 };
@@ -97,7 +100,7 @@ absl::StatusOr<Digest> Exporter::Add(StoredEntry stored, Tier& tier, bool is_par
   Normalise(*recipe.mutable_toolkit_files());
   const Digest recipe_digest = blobs.emplace_back(recipe.SerializeAsString()).digest();
   stored.entry.set_recipe(recipe_digest.bytes());
-  // With it, no two builds of an image would give the same bytes.
+  times_.Add(stored.key, stored.entry.build_seconds());
   stored.entry.clear_build_seconds();
   if (const std::optional<Shape> shape = is_served ? Shape::Of(recipe, blobs) : std::nullopt) {
     AddToList(stored.tool->KeyOf(recipe.task(), salt_), shape->Item());
@@ -146,7 +149,12 @@ void Exporter::AddToList(const Digest& key, const std::string& item) {
 absl::StatusOr<v1::ExportResponse> ExportPack(Service& service, Layers& layers,
                                               const v1::ExportRequest& request,
                                               PackWriter::Sink sink) {
-  if (layers.set().lacks_secret) return absl::InvalidArgumentError(layers.set().fault.message());
+  if (layers.set().lacks_seal) return absl::InvalidArgumentError(layers.set().fault.message());
+  if (!layers.set().seal.can_sign()) {
+    return absl::InvalidArgumentError(
+        "with --trusted-keys (CUBIND_TRUSTED_KEYS), an unsigned pack would not be served; give "
+        "--signing-key (CUBIND_SIGNING_KEY) too, or neither");
+  }
   CUBIND_ASSIGN_OR_RETURN(const Selection selection, Selection::Of(request.filter()));
   CUBIND_ASSIGN_OR_RETURN(const std::vector<Listed> all, selection.Candidates(layers));
   Exporter exporter(service, layers, request.with_sources(), std::move(sink));
@@ -163,6 +171,7 @@ absl::StatusOr<v1::ExportResponse> ExportPack(Service& service, Layers& layers,
   }
   CUBIND_RETURN_IF_ERROR(exporter.Finish());
   counts.set_entries(exporter.entries());
+  counts.set_build_times(exporter.times().Finish());
   for (const std::shared_ptr<Tier>& tier : layers.lower()) {
     if (tier->traits().origin != v1::ORIGIN_PACK) continue;
     if (tier->damaged_records() > 0 || unread.contains(tier.get())) continue;

@@ -13,6 +13,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cache/pack/build_times.h"
 #include "cache/pack/pack_store.h"
 
 namespace cubind {
@@ -62,7 +63,7 @@ absl::StatusOr<UniqueFd> Spool(Service& service, v1::ImportRequest message,
 
 absl::StatusOr<std::unique_ptr<PackStore>> Receive(
     Service& service, const Seal& seal, const std::function<bool(v1::ImportRequest&)>& receive,
-    std::string& name) {
+    std::string& name, BuildTimes& times) {
   v1::ImportRequest first;
   if (!receive(first)) return absl::InvalidArgumentError("no pack was sent");
   name = Printable(first.name());
@@ -71,7 +72,8 @@ absl::StatusOr<std::unique_ptr<PackStore>> Receive(
   CUBIND_RETURN_IF_ERROR(CheckFits(name, first.size(), limit));
 
   UniqueFd file = service.config().on_demand ? OpenInPlace(first) : UniqueFd();
-  if (file.valid() && !seal.has_secret()) {
+  if (file.valid()) times = BuildTimes::Beside(first.path());
+  if (file.valid() && !seal.finds_forgery()) {
     CUBIND_RETURN_IF_ERROR(CheckWriters(first.path()));
   } else if (!file.valid()) {
     CUBIND_ASSIGN_OR_RETURN(file, Spool(service, std::move(first), receive, name));
@@ -121,15 +123,16 @@ std::string MergedList(absl::string_view packed, const records::List& own) {
   return list.SerializeAsString();
 }
 
-absl::StatusOr<v1::ImportResponse> Copy(PackStore& pack, const std::string& name, Layers& layers,
+absl::StatusOr<v1::ImportResponse> Copy(PackStore& pack, const std::string& name,
+                                        const BuildTimes& times, Layers& layers,
                                         const Rejections& rejections) {
   Tier& cache = layers.local();
   const auto unseal = [&](const Record& record) -> absl::StatusOr<absl::string_view> {
     if (const auto payload = layers.set().seal.Open(record.table, record.key, record.value)) {
       return *payload;
     }
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the pack ", name, " is forged, or was not signed with this --shared-cache-secret-file"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("the pack ", name, " is forged, or was ", layers.set().seal.Suspicion()));
   };
   for (const Table table : {Table::kEntries, Table::kLists}) {
     CUBIND_RETURN_IF_ERROR(
@@ -152,9 +155,10 @@ absl::StatusOr<v1::ImportResponse> Copy(PackStore& pack, const std::string& name
     // One that is here keeps its build time, unless it has lost a part, or is wrong and the
     // pack's is not.
     auto own = cache.PeekEntry(entry.key);
-    if (own && rejections.Cover(entry.key, *own)) {
-      const auto packed = ParseMessage<records::Entry>(payload);
-      if (packed && !rejections.Cover(entry.key, *packed)) own.reset();
+    auto packed = ParseMessage<records::Entry>(payload);
+    if (!packed) return absl::OkStatus();
+    if (own && rejections.Cover(entry.key, *own) && !rejections.Cover(entry.key, *packed)) {
+      own.reset();
     }
     const auto is_here = [&](absl::string_view digest) {
       return cache.HasBlob(Digest::FromBytes(digest).value_or(Digest()));
@@ -164,7 +168,9 @@ absl::StatusOr<v1::ImportResponse> Copy(PackStore& pack, const std::string& name
       counts.set_known_entries(counts.known_entries() + 1);
       return absl::OkStatus();
     }
-    return batcher.Add(entry.table, entry.key, cache.seal().Close(entry.table, entry.key, payload));
+    packed->set_build_seconds(times.Of(entry.key));
+    return batcher.Add(entry.table, entry.key,
+                       cache.seal().Close(entry.table, entry.key, packed->SerializeAsString()));
   }));
   CUBIND_RETURN_IF_ERROR(pack.ForEach(Table::kLists, [&](const Record& list) -> absl::Status {
     CUBIND_ASSIGN_OR_RETURN(const absl::string_view payload, unseal(list));
@@ -179,12 +185,13 @@ absl::StatusOr<v1::ImportResponse> Copy(PackStore& pack, const std::string& name
 
 absl::StatusOr<v1::ImportResponse> ImportPack(
     Service& service, Layers& layers, const std::function<bool(v1::ImportRequest&)>& receive) {
-  if (layers.set().lacks_secret) return absl::InvalidArgumentError(layers.set().fault.message());
+  if (layers.set().lacks_seal) return absl::InvalidArgumentError(layers.set().fault.message());
   std::string name;
+  BuildTimes times;
   const absl::StatusOr<std::unique_ptr<PackStore>> pack =
-      Receive(service, layers.set().seal, receive, name);
+      Receive(service, layers.set().seal, receive, name, times);
   absl::StatusOr<v1::ImportResponse> counts =
-      pack.ok() ? Copy(**pack, name, layers, service.tiers().rejections()) : pack.status();
+      pack.ok() ? Copy(**pack, name, times, layers, service.tiers().rejections()) : pack.status();
   const bool is_bad_pack =
       absl::IsDataLoss(counts.status()) || absl::IsFailedPrecondition(counts.status());
   return is_bad_pack ? absl::InvalidArgumentError(counts.status().message()) : counts;

@@ -18,11 +18,13 @@ void DescribeLayers(Layers& layers, v1::Description& description) {
     const absl::Status checked = tier->store().Check();
     // A team may well let only its CI write.
     const bool is_closed = absl::IsPermissionDenied(checked);
+    const bool is_only_read = is_closed || (traits.is_remote && !tier->seal().can_sign());
     if (!checked.ok() && !is_closed) problems.emplace(checked.message());
     const char* kind = traits.is_remote                   ? "shared cache"
                        : traits.origin == v1::ORIGIN_PACK ? "pack"
                                                           : "read-only cache";
-    description.add_layers(absl::StrCat(kind, " ", traits.name, is_closed ? " (read-only)" : ""));
+    description.add_layers(
+        absl::StrCat(kind, " ", traits.name, is_only_read ? " (read-only)" : ""));
   }
   for (std::string& problem : layers.Problems()) problems.insert(std::move(problem));
   for (const std::string& problem : problems) description.add_problems(problem);

@@ -32,7 +32,7 @@ absl::StatusOr<std::string> ResolveCacheFolder(Config& config) {
   if (named.empty() || (!config.on_demand && !is_unshared && WouldBeOnNetwork(named))) {
     CUBIND_ASSIGN_OR_RETURN(const CacheFolders folders, CacheFolders::Choose(named, is_unshared));
     if (!folders.detour.empty()) LogWarning(folders.detour);
-    if (!folders.read_only.empty()) config.packs.insert(config.packs.begin(), folders.read_only);
+    config.read_only_folder = folders.read_only;
     config.shared_cache.network_folder = folders.network;
     return folders.own;
   }

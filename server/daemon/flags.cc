@@ -177,6 +177,10 @@ void AddLayerFlags(FlagSet& flags, Config& config) {
   flags.AddList("--packs", "PATH", config.packs, ParsePath, ":",
                 "Also serve from this pack, folder of packs, or read-only cache folder; may be "
                 "repeated");
+  flags.AddFile("--signing-key", config.signing_key,
+                "Sign shared results and packs with this private key, and trust it");
+  flags.AddFile("--trusted-keys", config.trusted_keys,
+                "Take only the shared results and packs that one of these public keys has signed");
   Config::SharedCache& cache = config.shared_cache;
   flags.Add("--shared-cache", "URL", cache.url, ParseText,
             "Share results with other hosts: " + SharedTier::Usage());

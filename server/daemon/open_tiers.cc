@@ -10,6 +10,9 @@ v1::Layers LayersOf(const Config& config) {
   const Config::SharedCache& shared = config.shared_cache;
   v1::Layers layers;
   layers.mutable_packs()->Add(config.packs.begin(), config.packs.end());
+  layers.set_read_only_folder(config.read_only_folder);
+  layers.set_signing_key(config.signing_key);
+  layers.set_trusted_keys(config.trusted_keys);
   layers.set_shared_cache(shared.url);
   layers.set_shared_cache_size(shared.size);
   layers.set_shared_cache_secret_file(shared.secret_file);

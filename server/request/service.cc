@@ -163,8 +163,11 @@ absl::StatusOr<Service::Executed> Service::ExecuteWithAnyLinker(const v1::BuildR
 absl::StatusOr<Service::Executed> Service::Execute(const v1::BuildRequest& request, Caller& caller,
                                                    CacheSearch& search,
                                                    absl::Span<const std::string> passed_over) {
-  Resolver resolver(search, scheduler_, caller.layers().leases(),
-                    std::bind_front(&JobRunner::Run, &runner_), caller);
+  // Nobody must wait for a result that this host cannot share.
+  const Tier* shared = caller.layers().shared();
+  Leases* leases =
+      shared != nullptr && shared->seal().can_sign() ? caller.layers().leases() : nullptr;
+  Resolver resolver(search, scheduler_, leases, std::bind_front(&JobRunner::Run, &runner_), caller);
   CUBIND_ASSIGN_OR_RETURN(const std::unique_ptr<Plan> plan, MakePlan(request, caller, passed_over));
   CUBIND_ASSIGN_OR_RETURN(const auto prepared, resolver.Resolve(plan->preparations()));
   CUBIND_ASSIGN_OR_RETURN(const absl::Span<const Job> jobs, plan->Jobs(prepared));

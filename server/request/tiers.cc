@@ -31,7 +31,8 @@ uint64_t Tiers::DamagedRecords(v1::Origin origin) const {
 
 void Tiers::Put(Layers& layers, const Job& job, const records::Recipe& recipe, Verdict& verdict) {
   PutLocally(job, recipe, verdict);
-  if (Tier* shared = layers.shared(); shared != nullptr && shared->store().health().ok()) {
+  if (Tier* shared = layers.shared();
+      shared != nullptr && shared->seal().can_sign() && shared->store().health().ok()) {
     shared->PutResult(job.key, verdict.key, recipe, verdict.outputs, verdict.entry);
   }
 }

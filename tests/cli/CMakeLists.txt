@@ -1,6 +1,6 @@
 cubind_add_test(cli_test command_test.cc doctor_test.cc
   LIBRARIES cubind_prebuilt_fragments nlohmann_json::nlohmann_json)
-cubind_add_test(cache_commands_test entries_test.cc packs_test.cc run_test.cc
+cubind_add_test(cache_commands_test entries_test.cc keys_test.cc packs_test.cc run_test.cc
   LIBRARIES nlohmann_json::nlohmann_json)
 add_executable(library_program library_program.cc)
 target_link_libraries(library_program PRIVATE cubind::client)

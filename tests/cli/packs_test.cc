@@ -82,6 +82,26 @@ TEST_F(Packs, TheSameEntriesGiveTheSameBytes) {
   EXPECT_TRUE(Succeed(third, {"export", "-"}).out == first);
 }
 
+TEST_F(Packs, TheirHitsCountTheTimesThatAreBesideThem) {
+  const std::string key = Ask(daemon_, kPlain).at("key");
+  const double seconds =
+      Json::parse(Succeed(daemon_, {"show", key, "--json"}).out)["build_seconds"];
+  ASSERT_GT(seconds, 0);
+  Export(daemon_);
+  Succeed(other_, {"export", "merged.pack"}, in_pack_);
+  Ask(other_, kPlain, {{"CUBIND_PACKS", "merged.pack"}});
+  EXPECT_DOUBLE_EQ(other_.stats().seconds_saved(), seconds);
+
+  const std::string times = Contents(root_ / "a.pack.times");
+  root_.Write("a.pack.times", times.substr(0, times.size() - 8) + std::string(8, '\xff'));
+  EXPECT_EQ(OriginOf(other_, kPlain, in_pack_), "pack");
+  EXPECT_DOUBLE_EQ(other_.stats().seconds_saved(), seconds);
+
+  Succeed(other_, {"import", "merged.pack"});
+  EXPECT_EQ(OriginOf(other_, kPlain), "cache");
+  EXPECT_DOUBLE_EQ(other_.stats().seconds_saved(), 2 * seconds);
+}
+
 TEST_F(Packs, HoldSourcesOnlyWhenAskedAndThenWarm) {
   BuildAll(daemon_, "compiled");
   EXPECT_THAT(Export(daemon_), Not(HasSubstr("confidential")));
