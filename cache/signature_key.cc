@@ -28,14 +28,11 @@ const unsigned char* Unsigned(absl::string_view bytes) {
 
 // Null if the key cannot do that. Some kinds, such as Ed25519, allow no choice of digest.
 DigestContext StartWith(EVP_PKEY* key, decltype(&EVP_DigestSignInit) start) {
-  int digest = NID_undef;
-  const bool is_fixed = EVP_PKEY_get_default_digest_nid(key, &digest) == 2;
-  DigestContext context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  if (context &&
-      start(context.get(), nullptr, is_fixed ? nullptr : EVP_sha256(), nullptr, key) != 1) {
-    context.reset();
+  for (const EVP_MD* digest : {EVP_sha256(), static_cast<const EVP_MD*>(nullptr)}) {
+    DigestContext context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+    if (context && start(context.get(), nullptr, digest, nullptr, key) == 1) return context;
   }
-  return context;
+  return {nullptr, EVP_MD_CTX_free};
 }
 
 }  // namespace

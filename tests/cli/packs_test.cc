@@ -93,8 +93,9 @@ TEST_F(Packs, TheirHitsCountTheTimesThatAreBesideThem) {
   EXPECT_DOUBLE_EQ(other_.stats().seconds_saved(), seconds);
 
   const std::string times = Contents(root_ / "a.pack.times");
-  root_.Write("a.pack.times", times.substr(0, times.size() - 8) + std::string(8, '\xff'));
-  EXPECT_EQ(OriginOf(other_, kPlain, in_pack_), "pack");
+  root_.Write("odd.pack", Contents(root_ / "a.pack"));
+  root_.Write("odd.pack.times", times.substr(0, times.size() - 8) + std::string(8, '\xff'));
+  EXPECT_EQ(OriginOf(other_, kPlain, {{"CUBIND_PACKS", "odd.pack"}}), "pack");
   EXPECT_DOUBLE_EQ(other_.stats().seconds_saved(), seconds);
 
   Succeed(other_, {"import", "merged.pack"});
