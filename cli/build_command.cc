@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/cuda/options.h"
 #include "base/limits.h"
@@ -18,6 +19,7 @@
 #include "cli/progress.h"
 #include "cli/targets.h"
 #include "client/service/files/client_disk.h"
+#include "client/wire/agent_line.h"
 
 namespace cubind::cli {
 namespace {
@@ -42,6 +44,21 @@ void PrintLogs(const std::vector<v1::Result>& results) {
     if (!are_equal) std::cerr << "For " << result.target() << ":\n";
     std::cerr << result.log() << (absl::EndsWith(result.log(), "\n") ? "" : "\n");
     if (are_equal) return;
+  }
+}
+
+// For the --summary and --fail-on-miss of a `cubind run` around this command.
+void TellRun(const BuildSpec& spec, const std::string& name,
+             const std::vector<v1::Result>& results) {
+  using enum Tally::Kind;
+  const std::string run = CountingRun();
+  if (run.empty()) return;
+  const bool is_link = std::holds_alternative<LinkSpec>(spec.work);
+  for (const v1::Result& result : results) {
+    Tally::Kind kind = result.origin() == v1::ORIGIN_JOINED ? kJoin : kHit;
+    if (result.origin() == v1::ORIGIN_COMPILED) kind = is_link ? kLink : kCompile;
+    AgentLine::Tell(SocketAddress(run), {kind, name, "", result.build_seconds(),
+                                         is_link ? kLinkerTool : kCompilerTool});
   }
 }
 
@@ -140,11 +157,12 @@ int BuildCommand::Run(BuildSpec spec, const std::vector<std::string>& options,
     CUBIND_ASSIGN_OR_RETURN(spec.format, ChooseFormat());
     CUBIND_RETURN_IF_ERROR(CheckOutputFlag(spec.targets.size()));
     const Progress progress("building " + stem);
-    return connection().Build(spec);
+    return connection().BuildHostFirst(spec);
   };
   const absl::StatusOr<std::vector<v1::Result>> results = build();
   if (!results.ok()) return Fail(results.status());
 
+  TellRun(spec, absl::StrJoin(inputs_, " + "), *results);
   PrintLogs(*results);
   const bool succeeded = std::ranges::all_of(*results, &v1::Result::succeeded);
   const absl::StatusOr<std::vector<std::string>> paths =

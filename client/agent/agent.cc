@@ -12,6 +12,11 @@
 #include "client/agent/process_watch.h"
 
 namespace cubind::agent {
+namespace {
+
+constexpr char kUnknownTool[] = "unknown";
+
+}  // namespace
 
 // A guest that is hung up on uses its own tool. It is counted first, since it may then end.
 void Agent::Welcome(UniqueFd socket) {
@@ -21,10 +26,10 @@ void Agent::Welcome(UniqueFd socket) {
       Guest guest(shared->get());
       Converse(guest);
     } catch (const std::system_error& error) {
-      summary_.CountPassed(absl::InternalError(error.what()), "a call");
+      summary_.CountPassed(absl::InternalError(error.what()), "a call", kUnknownTool);
     }
   });
-  if (!started.ok()) summary_.CountPassed(started, "a call");
+  if (!started.ok()) summary_.CountPassed(started, "a call", kUnknownTool);
 }
 
 void Agent::Converse(Guest& guest) {
@@ -57,20 +62,23 @@ void Agent::Answer(CompilerCall call, Guest& guest) {
   const std::string name = call.kind == CompilerCall::Kind::kCompile
                                ? call.name
                                : absl::StrJoin(call.items, " + ", add_name);
-  const absl::StatusOr<CompilerReply> reply = Serve(std::move(call), name);
-  if (!reply.ok()) return summary_.CountPassed(reply.status(), name);
+  const char* tool = call.kind == CompilerCall::Kind::kCompile ? kCompilerTool : kLinkerTool;
+  const absl::StatusOr<CompilerReply> reply = Serve(std::move(call), name, tool);
+  if (!reply.ok()) return summary_.CountPassed(reply.status(), name, tool);
   guest.Send(Encode(*reply));
 }
 
-absl::StatusOr<CompilerReply> Agent::Serve(CompilerCall call, const std::string& name) {
+absl::StatusOr<CompilerReply> Agent::Serve(CompilerCall call, const std::string& name,
+                                           const char* tool) {
   CUBIND_ASSIGN_OR_RETURN(const CompilerJob job, CompilerJob::For(std::move(call)));
   CUBIND_ASSIGN_OR_RETURN(v1::Result result, service_.Build(job.spec, job.library));
   CUBIND_ASSIGN_OR_RETURN(CompilerReply reply, job.ReplyFrom(result));
   if (result.origin() == v1::ORIGIN_COMPILED) {
     const bool is_link = std::holds_alternative<LinkSpec>(job.spec.work);
-    summary_.Count({is_link ? Tally::Kind::kLink : Tally::Kind::kCompile, name});
+    summary_.Count(
+        {.kind = is_link ? Tally::Kind::kLink : Tally::Kind::kCompile, .name = name, .tool = tool});
   } else {
-    summary_.CountFound(result.origin(), result.build_seconds(), name);
+    summary_.CountFound(result.origin(), result.build_seconds(), name, tool);
   }
   if (summary_.verifies()) {
     reply.kind = CompilerReply::Kind::kServedToVerify;

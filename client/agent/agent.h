@@ -1,8 +1,8 @@
 #pragma once
 
 #include "client/agent/guest.h"
+#include "client/agent/host_first.h"
 #include "client/agent/summary.h"
-#include "client/agent/watched_service.h"
 #include "client/wire/compiler_messages.h"
 
 namespace cubind::agent {
@@ -15,16 +15,16 @@ class Agent {
   // Holds the conversation in a thread of its own.
   void Welcome(UniqueFd socket);
 
-  WatchedService& service() { return service_; }
+  HostFirst& service() { return service_; }
   Summary& summary() { return summary_; }
 
  private:
   void Converse(Guest& guest);
   void Answer(CompilerCall call, Guest& guest);
-  absl::StatusOr<CompilerReply> Serve(CompilerCall call, const std::string& name);
+  absl::StatusOr<CompilerReply> Serve(CompilerCall call, const std::string& name, const char* tool);
 
   const Settings settings_ = Settings::FromEnvironment();
-  WatchedService service_{settings_};
+  HostFirst service_{settings_};
   Summary summary_;
 };
 

@@ -6,7 +6,8 @@ namespace cubind::agent {
 namespace {
 
 absl::Status FindOrMake(const std::shared_ptr<GuestWork>& work, const std::string& name,
-                        Guest& guest, WatchedService& service, Summary& summary) {
+                        const std::string& tool, Guest& guest, HostFirst& service,
+                        Summary& summary) {
   const auto make = [&](const std::function<void()>& give_way) {
     return work->Make(guest, give_way);
   };
@@ -15,11 +16,11 @@ absl::Status FindOrMake(const std::shared_ptr<GuestWork>& work, const std::strin
       service.FindOrMake({work->request(), std::bind_front(&GuestWork::Look, work)}, make));
   if (found.origin == v1::ORIGIN_COMPILED ||
       work->request().mode() != v1::DepositRequest::MODE_FIND_OR_MAKE) {
-    summary.Count({Tally::Kind::kCompile, name});
+    summary.Count({.kind = Tally::Kind::kCompile, .name = name, .tool = tool});
     return absl::OkStatus();
   }
   CUBIND_ASSIGN_OR_RETURN(const std::string frame, work->Serve(found.files));
-  summary.CountFound(found.origin, found.seconds, name);
+  summary.CountFound(found.origin, found.seconds, name, tool);
   if (!summary.verifies()) {
     guest.Send(frame);
   } else if (const absl::StatusOr<Comparison> seen = work->Compare(guest, found.files); seen.ok()) {
@@ -31,12 +32,12 @@ absl::Status FindOrMake(const std::shared_ptr<GuestWork>& work, const std::strin
 
 }  // namespace
 
-void Exchange(const Described& work, const std::string& tool, Guest& guest, WatchedService& service,
+void Exchange(const Described& work, const std::string& tool, Guest& guest, HostFirst& service,
               Summary& summary) {
-  if (!work.ok()) return summary.CountPassed(work.status(), "a call of " + tool);
+  if (!work.ok()) return summary.CountPassed(work.status(), "a call of " + tool, tool);
   const std::string name = absl::StrCat((*work)->request().name(), " with ", tool);
-  const absl::Status status = FindOrMake(*work, name, guest, service, summary);
-  if (!status.ok()) summary.CountPassed(status, name);
+  const absl::Status status = FindOrMake(*work, name, tool, guest, service, summary);
+  if (!status.ok()) summary.CountPassed(status, name, tool);
 }
 
 }  // namespace cubind::agent

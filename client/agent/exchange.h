@@ -5,8 +5,8 @@
 #include <string>
 
 #include "client/agent/guest.h"
+#include "client/agent/host_first.h"
 #include "client/agent/summary.h"
-#include "client/agent/watched_service.h"
 #include "client/wire/deposit_messages.h"
 #include "client/wire/tool_messages.h"
 
@@ -39,7 +39,7 @@ Described WorkOf(const DepositQuery& query, const Settings& settings);
 bool IsPartOfDeposit(pid_t process, const std::string& program);
 
 // Finds the result for the guest, or else has it made and deposits it, and counts the call.
-void Exchange(const Described& work, const std::string& tool, Guest& guest, WatchedService& service,
+void Exchange(const Described& work, const std::string& tool, Guest& guest, HostFirst& service,
               Summary& summary);
 
 }  // namespace cubind::agent

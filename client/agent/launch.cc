@@ -40,13 +40,15 @@ absl::StatusOr<UniqueFd> Listen(std::string& name) {
   return UniqueFd(fcntl(listener.get(), F_DUPFD_CLOEXEC, kMissesFd + 1));
 }
 
+bool TellsAtEnd(const RunOptions& options) { return options.summary || !options.report.empty(); }
+
 // The agent keeps none of the program's pipes open, and gets none of its terminal's signals.
 [[noreturn]] void BecomeAgent(const std::string& path, pid_t program, const std::string& name,
                               int listener, const RunOptions& options) {
   const int misses = fcntl(options.misses_fd, F_DUPFD, kMissesFd + 1);
   dup2(listener, kListenerFd);
   if (dup2(misses, kMissesFd) < 0) close(kMissesFd);
-  if (!options.summary || dup2(STDERR_FILENO, kSummaryFd) < 0) close(kSummaryFd);
+  if (!TellsAtEnd(options) || dup2(STDERR_FILENO, kSummaryFd) < 0) close(kSummaryFd);
   CloseDescriptorsFrom(kMissesFd + 1);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     close(stream);
@@ -54,8 +56,12 @@ absl::StatusOr<UniqueFd> Listen(std::string& name) {
   }
   const std::string outer = CountingRun();
   for (const char* variable : {"LD_PRELOAD", kSocketVariable, kSummaryVariable}) unsetenv(variable);
-  execl(path.c_str(), path.c_str(), absl::StrCat(program).c_str(), name.c_str(),
-        options.verify ? kVerifyArgument : "serve", outer.c_str(), nullptr);
+  std::string letters;
+  if (options.summary) letters += kSummaryLetter;
+  if (options.verify) letters += kVerifyLetter;
+  if (options.spares_earlier_report) letters += kSparingLetter;
+  execl(path.c_str(), path.c_str(), absl::StrCat(program).c_str(), name.c_str(), outer.c_str(),
+        options.report.c_str(), letters.c_str(), nullptr);
   SummaryGate::Remove(name);
   _exit(1);
 }
@@ -73,7 +79,7 @@ absl::Status StartAgent(const std::string& path, const std::string& name, int li
   prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
   const bool gets_orphans = program == 1 || is_subreaper != 0;
   // A process waits at the gate of its innermost run, also for the summary of an outer one.
-  if (options.summary || Environment(kSummaryVariable) == absl::StrCat(program)) {
+  if (TellsAtEnd(options) || Environment(kSummaryVariable) == absl::StrCat(program)) {
     SummaryGate::Create(name);
   }
   const auto between = static_cast<pid_t>(syscall(SYS_clone, 0, 0, 0, 0, 0));
@@ -120,6 +126,14 @@ absl::Status Preload(const std::string& shim) {
 
 }  // namespace
 
+bool IsInRun() {
+  const std::string name = Environment(kSocketVariable);
+  const SocketAddress address(name);
+  const UniqueFd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  return !name.empty() &&
+         (connect(probe.get(), address.get(), address.size) == 0 || errno == EAGAIN);
+}
+
 absl::Status PrepareRun(const RunOptions& options) {
   CUBIND_ASSIGN_OR_RETURN(const std::string shim,
                           FindInstalledFile(absl::StrCat("lib/cubind/", kShimFile)));
@@ -128,7 +142,7 @@ absl::Status PrepareRun(const RunOptions& options) {
   CUBIND_ASSIGN_OR_RETURN(const UniqueFd listener, Listen(name));
   CUBIND_RETURN_IF_ERROR(StartAgent(agent, name, listener.get(), options));
   // With it, the shim also reports the calls that it passes through by itself.
-  if (options.summary || options.misses_fd >= 0 || !CountingRun().empty()) {
+  if (TellsAtEnd(options) || options.misses_fd >= 0 || !CountingRun().empty()) {
     setenv(kSummaryVariable, absl::StrCat(getpid()).c_str(), 1);
   } else {
     unsetenv(kSummaryVariable);

@@ -217,7 +217,7 @@ LibraryReply ReplyTo(const LibraryBuild& build, Connection& connection) {
   SpecMaker maker;
   if (!maker.Gather(build.work, build.bytes, known)) return {.lacks_bytes = true};
   const absl::StatusOr<BuildSpec> spec = maker.Make(build.order, build.work);
-  auto results = spec.ok() ? connection.Build(*spec) : spec.status();
+  auto results = spec.ok() ? connection.BuildHostFirst(*spec) : spec.status();
   if (!results.ok()) return ReplyOfFailure(results.status(), connection);
   LibraryReply reply;
   for (v1::Result& result : *results) reply.results.push_back(BuiltOf(result));

@@ -33,7 +33,7 @@ constinit volatile std::sig_atomic_t is_terminated = 0;
 
 // Setting the GPU up takes longer than starting the daemon, so the one can hide the other. The
 // longer a program has done without the driver, the less often it is looked at.
-void WakeServiceWithDriver(WatchedService& service, pid_t program) {
+void WakeServiceWithDriver(HostFirst& service, pid_t program) {
   const absl::Time start = absl::Now();
   do {
     absl::SleepFor(absl::Milliseconds(kWatchIntervalMs) + (absl::Now() - start) / 50);
@@ -78,8 +78,7 @@ void WorkForRun(pid_t program, const std::string& socket_name, Agent& agent) {
     for (const pid_t process : others) all.Add(process);
     alone_since = others.empty() ? std::optional(absl::Now()) : std::nullopt;
   }
-  summary.Finish();
-  if (is_terminated == 0) summary.EndMisses();
+  summary.End(/*has_seen_all=*/is_terminated == 0);
 }
 
 // Returns when the program has ended.
@@ -111,11 +110,13 @@ UniqueFd Inherited(int fd) { return UniqueFd(fcntl(fd, F_SETFD, FD_CLOEXEC) == 0
 [[noreturn]] void Main(const std::vector<std::string>& words) {
   std::signal(SIGPIPE, SIG_IGN);
   HoldNotices();
-  if (pid_t program = 0; words.size() == 4 && absl::SimpleAtoi(words[0], &program) &&
+  if (pid_t program = 0; words.size() == 5 && absl::SimpleAtoi(words[0], &program) &&
                          fcntl(kListenerFd, F_SETFD, FD_CLOEXEC) == 0) {
     NameClientAfter(program);
-    static auto& agent = *new Agent({program, words[1], words[2] == kVerifyArgument, words[3],
-                                     Inherited(kSummaryFd), Inherited(kMissesFd)});
+    const auto has = [&](char letter) { return words[4].find(letter) != std::string::npos; };
+    static auto& agent =
+        *new Agent({program, words[1], words[2], words[3], has(kSummaryLetter), has(kVerifyLetter),
+                    has(kSparingLetter), Inherited(kSummaryFd), Inherited(kMissesFd)});
     WorkForRun(program, words[1], agent);
   } else if (words == std::vector<std::string>{kLibraryArgument, absl::StrCat(kWireFormat)}) {
     WorkForLibrary();

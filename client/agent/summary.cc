@@ -34,6 +34,17 @@ std::string MissLine(const Tally& tally) {
 
 }  // namespace
 
+Summary::Summary(RunOfAgent run)
+    : run_(std::move(run)),
+      gate_(run_.socket_name.empty() ? SummaryGate() : SummaryGate::Map(run_.socket_name)) {
+  if (run_.report.empty()) return;
+  report_.emplace(run_.report, run_.program, run_.spares_earlier_report,
+                  [this](const absl::Status& failure) {
+                    const absl::MutexLock lock(&mutex_);
+                    Print(absl::StrCat("--report (CUBIND_REPORT): ", failure.message()));
+                  });
+}
+
 void Summary::Count(const Tally& tally) {
   if (tally.kind == Tally::Kind::kEnd) {
     if (tally.name == absl::StrCat(run_.program)) Finish();
@@ -48,24 +59,27 @@ void Summary::Count(const Tally& tally) {
   if (!std::exchange(has_seen_call_, true)) TellMissWatch(kSawCallLine);
   TellMissWatch(MissLine(tally));
   ++calls_[tally.kind];
-  if (tally.kind == Tally::Kind::kHit || tally.kind == Tally::Kind::kJoin) {
+  if (report_) report_->Count(tally);
+  if (tally.is_hit()) {
     seconds_saved_ += tally.seconds_saved;
-  } else if (tally.kind <= Tally::Kind::kPassedWithoutMiss) {
+  } else if (tally.is_passed()) {
     const std::string reason = tally.reason.substr(0, tally.reason.find_first_of(";\n"));
     const bool has_room = passed_.size() < kMaxCountedReasons || passed_.contains(reason);
     ++passed_[has_room ? reason : "other reasons"];
   }
 }
 
-void Summary::CountFound(v1::Origin origin, double seconds, const std::string& name) {
+void Summary::CountFound(v1::Origin origin, double seconds, const std::string& name,
+                         const std::string& tool) {
   Count({origin == v1::ORIGIN_JOINED ? Tally::Kind::kJoin : Tally::Kind::kHit, name, "",
-         verifies() ? 0 : seconds});
+         verifies() ? 0 : seconds, tool});
 }
 
-void Summary::CountPassed(const absl::Status& reason, const std::string& name) {
+void Summary::CountPassed(const absl::Status& reason, const std::string& name,
+                          const std::string& tool) {
   if (CauseOf(reason) == kNoWork) return;
   Count({CauseOf(reason) == kNoMiss ? Tally::Kind::kPassedWithoutMiss : Tally::Kind::kPassed, name,
-         std::string(reason.message())});
+         std::string(reason.message()), 0, tool});
 }
 
 void Summary::CountComparison(absl::string_view name, Comparison comparison) {
@@ -78,11 +92,14 @@ void Summary::CountComparison(absl::string_view name, Comparison comparison) {
 
 void Summary::Finish() {
   std::call_once(finished_, [this] {
+    if (report_) report_->Settle();
     {
       const absl::MutexLock lock(&mutex_);
       if (run_.summary_output.valid()) WriteAll(run_.summary_output.get(), TakeNotices());
       const std::string others = absl::StrJoin(other_compilers_, " and ");
-      Print(Line() + (others.empty() ? "" : "; the program loaded " + others + ", not served"));
+      if (run_.summary) {
+        Print(Line() + (others.empty() ? "" : "; the program loaded " + others + ", not served"));
+      }
       run_.summary_output = UniqueFd();
     }
     TellOuterRun({Tally::Kind::kEnd, absl::StrCat(run_.program)});
@@ -91,7 +108,11 @@ void Summary::Finish() {
   });
 }
 
-void Summary::EndMisses() const { TellMissWatch(kSawAllLine); }
+void Summary::End(bool has_seen_all) {
+  Finish();
+  if (report_) report_->Settle();
+  if (has_seen_all) TellMissWatch(kSawAllLine);
+}
 
 void Summary::TellOuterRun(const Tally& tally) const {
   if (!run_.outer_run.empty()) AgentLine::Tell(SocketAddress(run_.outer_run), tally);

@@ -2,12 +2,14 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "base/os/file.h"
+#include "client/agent/report.h"
 #include "client/wire/summary_gate.h"
 #include "client/wire/tally.h"
 #include "cubind/v1/cubind.pb.h"
@@ -21,8 +23,11 @@ enum class Comparison { kSame, kDifferent, kIncomparable, kOnlyAsLinked };
 struct RunOfAgent {
   pid_t program = 0;
   std::string socket_name;
-  bool verify = false;
   std::string outer_run;
+  std::string report;
+  bool summary = false;
+  bool verify = false;
+  bool spares_earlier_report = false;
   UniqueFd summary_output;
   UniqueFd misses;
 };
@@ -30,25 +35,24 @@ struct RunOfAgent {
 // Counts what became of a run's calls, and tells the user at the end. Thread-safe.
 class Summary {
  public:
-  explicit Summary(RunOfAgent run)
-      : run_(std::move(run)),
-        gate_(run_.socket_name.empty() ? SummaryGate() : SummaryGate::Map(run_.socket_name)) {}
+  explicit Summary(RunOfAgent run);
 
   bool verifies() const { return run_.verify; }
   const SummaryGate& gate() const { return gate_; }
 
   // A call that is passed through counts by the first clause of its reason.
   void Count(const Tally& tally);
-  void CountFound(v1::Origin origin, double seconds, const std::string& name);
-  void CountPassed(const absl::Status& reason, const std::string& name);
+  void CountFound(v1::Origin origin, double seconds, const std::string& name,
+                  const std::string& tool);
+  void CountPassed(const absl::Status& reason, const std::string& name, const std::string& tool);
   // Reports a difference at once.
   void CountComparison(absl::string_view name, Comparison comparison);
 
-  // Prints the line, lets go of the output so that a pipe's reader sees its end, and opens the
-  // gate.
+  // Settles the report, prints the line, lets go of the output so that a pipe's reader sees its
+  // end, and opens the gate.
   void Finish();
-  // Says that no miss has gone unseen.
-  void EndMisses() const;
+  // As the agent ends. `has_seen_all` unless it is cut short.
+  void End(bool has_seen_all);
 
  private:
   void TellOuterRun(const Tally& tally) const;
@@ -66,6 +70,8 @@ class Summary {
   std::set<std::string> other_compilers_ ABSL_GUARDED_BY(mutex_);
   bool has_seen_call_ ABSL_GUARDED_BY(mutex_) = false;
   double seconds_saved_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Last, since its thread may print.
+  std::optional<Report> report_;
 };
 
 }  // namespace cubind::agent

@@ -16,13 +16,12 @@ namespace {
 constexpr absl::Duration kPulseInterval = absl::Milliseconds(500);
 constexpr absl::Duration kLongestSilence = absl::Seconds(3);
 
-// Whether the next job would meet the same fate, and perhaps as slowly.
+}  // namespace
+
 bool IsOutage(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
          absl::IsUnauthenticated(status);
 }
-
-}  // namespace
 
 void WatchedService::Wake() { connection_.GetStats().IgnoreError(); }
 
@@ -105,6 +104,15 @@ absl::StatusOr<Found> WatchedService::FindOrMake(DepositSpec spec, Make make) {
   return Found{.origin = v1::ORIGIN_COMPILED};
 }
 
+absl::StatusOr<Found> WatchedService::Find(DepositSpec spec) {
+  spec.make = nullptr;
+  CUBIND_ASSIGN_OR_RETURN(Found found, StartAndAwait([this, spec = std::move(spec)] {
+                            return connection_.FindOrMake(spec);
+                          }));
+  if (found.origin == v1::ORIGIN_UNSPECIFIED) return absl::NotFoundError("");
+  return found;
+}
+
 void WatchedService::Reject(std::vector<std::string> receipts) {
   const absl::Status status =
       StartAndAwait([this, receipts = std::move(receipts)]() -> absl::StatusOr<bool> {
@@ -167,6 +175,7 @@ absl::StatusOr<v1::Result> WatchedService::BuildWithLibrary(BuildSpec spec,
       spec.toolchain.set_library_identity(identity.bytes());
     }
     CUBIND_ASSIGN_OR_RETURN(std::vector<v1::Result> results, connection_.Build(spec));
+    if (spec.is_lookup && results.empty()) return absl::NotFoundError("");
     if (results.size() != 1) return absl::InternalError("the server sent no single result");
     return std::move(results.front());
   };

@@ -14,6 +14,9 @@
 
 namespace cubind::agent {
 
+// Whether the next job would meet the same fate, and perhaps as slowly.
+bool IsOutage(const absl::Status& status);
+
 // The service, as a program that has its own compiler needs it: a server that is gone or hung
 // costs the whole run one short wait. From then on jobs fail at once, while one at a time is
 // still tried in the background, until one gets through.
@@ -26,13 +29,15 @@ class WatchedService {
   // Connects, and starts the user's daemon, before a job has to wait for that.
   void Wake();
 
-  // For one target, with a program's own build of NVRTC or nvJitLink.
+  // For one target, with a program's own build of NVRTC or nvJitLink. A look-up that misses is
+  // NOT_FOUND, here and in `Find`.
   absl::StatusOr<v1::Result> Build(BuildSpec spec, std::string library);
 
   // As Connection's, but the work is `make`, which is called on this thread. Once that has called
   // `give_way` the next of those who wait goes on, and its result is still stored if it comes.
   using Make = absl::FunctionRef<absl::StatusOr<Made>(const std::function<void()>& give_way)>;
   absl::StatusOr<Found> FindOrMake(DepositSpec spec, Make make);
+  absl::StatusOr<Found> Find(DepositSpec spec);
 
   // For what --verify found wrong: it is never served again. Returns once the server has heard,
   // and tells the user if it would not.

@@ -84,6 +84,7 @@ class BuildCall : private Responder {
       CUBIND_ASSIGN_OR_RETURN(hit, typed.Find());
       if (hit) return typed.Finish(*std::move(hit));
     }
+    if (spec_.is_lookup) return std::vector<v1::Result>();
     absl::StatusOr<v1::BuildResponse> built = Build();
     CUBIND_RETURN_IF_ERROR(CheckPaths());
     if (!built.ok()) return Explain(built.status());

@@ -17,6 +17,12 @@ namespace cubind {
 using PackSink = std::function<absl::Status(uint64_t offset, absl::string_view bytes)>;
 using PackSource = std::function<absl::StatusOr<std::string>(uint64_t offset)>;
 
+// The same settings, for the user's own daemon.
+inline Settings OnHost(Settings settings) {
+  settings.server.clear();
+  return settings;
+}
+
 // The client's side of the service. It connects on first use, and starts the user's own daemon
 // when a build needs it. Thread-safe, but not for a child forked after the first use.
 class Connection {
@@ -28,6 +34,9 @@ class Connection {
   // output has been checked against its digest, and each `log` is in the caller's own paths and
   // includes those of the source fragments. Code that does not build is a result, not a status.
   absl::StatusOr<std::vector<v1::Result>> Build(const BuildSpec& spec);
+
+  // The same, but where a server is named, the user's own daemon is asked for a hit first.
+  absl::StatusOr<std::vector<v1::Result>> BuildHostFirst(const BuildSpec& spec);
 
   // Finds a deposit, waits for the client that is making it, or makes it. Fails with
   // FAILED_PRECONDITION if the caller is to do the work without one.

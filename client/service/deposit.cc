@@ -13,6 +13,7 @@ class DepositCall : private Responder {
 
   absl::StatusOr<Found> Run(Transport& transport) {
     CUBIND_ASSIGN_OR_RETURN(v1::BuildResponse response, Ask(transport));
+    if (!spec_.make && response.results().empty()) return Found();
     if (response.results_size() != 1)
       return absl::InternalError("the server sent no single result");
     v1::Result& result = *response.mutable_results(0);
@@ -48,7 +49,7 @@ class DepositCall : private Responder {
       }
       CUBIND_ASSIGN_OR_RETURN(found, transport.Lookup(request));
     }
-    if (found.has_response()) return std::move(*found.mutable_response());
+    if (found.has_response() || !spec_.make) return std::move(*found.mutable_response());
     return transport.Build(std::move(request), *this);
   }
 

@@ -39,6 +39,7 @@ struct DepositSpec {
   Look look;
   // Does the work, while other clients wait. After CANCELLED the next of them is asked, and after
   // any other error each goes on by itself. It may be called again if the server goes away.
+  // Without it there is only a look-up, and a miss has no origin.
   std::function<absl::StatusOr<Made>()> make;
 };
 

@@ -215,6 +215,13 @@ absl::StatusOr<std::string> OwnLayers() {
   return layers.SerializeAsString();
 }
 
+bool HostMayHaveResults() {
+  if (!NamedPacks().empty() || !Environment("CUBIND_SHARED_CACHE").empty()) return true;
+  const absl::StatusOr<CacheFolders> folders = CacheFolders::OfThisUser();
+  return folders.ok() && (!folders->read_only.empty() || !folders->network.empty() ||
+                          access((folders->own + "/db").c_str(), F_OK) == 0);
+}
+
 absl::Status ReplaceOwnDaemon(const std::string& mark) {
   CUBIND_ASSIGN_OR_RETURN(const std::string folder, OwnCacheFolder());
   const Address address{.path = PrivateSocketOf(folder)};

@@ -18,6 +18,9 @@ absl::StatusOr<Address> FindOwnDaemon(bool start, const std::function<void()>& m
 // Tells the user if the cache folder is not the one that was meant.
 absl::StatusOr<std::string> OwnLayers();
 
+// False if the own daemon would have nothing to serve from, so that a server's client starts none.
+bool HostMayHaveResults();
+
 // Ends the own daemon that has this mark, if it still runs, and starts one in its place. Its
 // other clients repeat their calls. An operator's daemon is left alone.
 absl::Status ReplaceOwnDaemon(const std::string& mark);

@@ -88,6 +88,10 @@ absl::StatusOr<std::shared_ptr<const Toolkits>> OwnToolkits::For(
   return std::shared_ptr<const Toolkits>(found, &found->toolkits);
 }
 
+absl::Status OwnToolkits::CheckVariable() {
+  return Environment("CUBIND_TOOLCHAIN").empty() ? absl::OkStatus() : LayoutsFor({}).status();
+}
+
 absl::Status OwnToolkits::HandOver(const Toolkits& toolkits) {
   CUBIND_ASSIGN_OR_RETURN(const std::string folder, OwnCacheFolder());
   for (const v1::Toolkit& toolkit : toolkits) {

@@ -27,6 +27,9 @@ class OwnToolkits {
   // that is found, if any.
   absl::StatusOr<std::shared_ptr<const Toolkits>> For(const v1::ToolchainChoice& choice);
 
+  // Fails if CUBIND_TOOLCHAIN names a folder that has no toolkit.
+  static absl::Status CheckVariable();
+
   // For a daemon that does not see their libraries: copies them to where it will.
   static absl::Status HandOver(const Toolkits& toolkits);
 

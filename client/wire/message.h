@@ -16,7 +16,7 @@ namespace cubind {
 
 // No contract, but it changes with any message: an upgrade can bring a new guest to an old agent.
 // guest/python/_cubind_deposits.py has it too, and the numbers of the kinds that it uses.
-inline constexpr uint32_t kWireFormat = 0xcb1d0005;
+inline constexpr uint32_t kWireFormat = 0xcb1d0006;
 
 enum class MessageKind : uint8_t {
   kProgress,

@@ -9,8 +9,12 @@ namespace cubind {
 // A reason for passing a call through that guests and the agent both give.
 inline constexpr char kCodeError[] = "code that does not build";
 
-// What became of one call, for --summary and --fail-on-miss. A guest sends those that the run's
-// agent did not see, and so does the agent of a run inside that run.
+// The tools that run on workers, as --tool names them.
+inline constexpr char kCompilerTool[] = "nvrtc";
+inline constexpr char kLinkerTool[] = "nvjitlink";
+
+// What became of one call, for --summary, --report and --fail-on-miss. A guest sends those that the
+// run's agent did not see, and so does the agent of a run inside that run.
 struct Tally {
   static constexpr MessageKind kKind = MessageKind::kTally;
   enum class Kind : uint8_t {
@@ -25,10 +29,14 @@ struct Tally {
     kLast = kEnd,
   };
 
+  bool is_hit() const { return kind == Kind::kHit || kind == Kind::kJoin; }
+  bool is_passed() const { return kind <= Kind::kPassedWithoutMiss; }
+
   Kind kind = Kind::kHit;
   std::string name;
   std::string reason;  // For passing it through.
   double seconds_saved = 0;
+  std::string tool;
 };
 
 }  // namespace cubind

@@ -84,8 +84,14 @@ absl::Status ToolchainSet::Start() {
   }
   const absl::MutexLock lock(&mutex_);
   for (const std::string& folder : folders_) {
-    CUBIND_ASSIGN_OR_RETURN(const std::vector<ToolchainLayout> layouts, FindAllIn(folder));
-    for (const ToolchainLayout& layout : layouts) {
+    const absl::StatusOr<std::vector<ToolchainLayout>> layouts = FindAllIn(folder);
+    // The clients of an own daemon name their own toolkits, and most need none.
+    if (!layouts.ok() && config_.on_demand) {
+      no_default_ = layouts.status();
+      continue;
+    }
+    CUBIND_RETURN_IF_ERROR(layouts.status());
+    for (const ToolchainLayout& layout : *layouts) {
       Place& place = *offered_.emplace_back(std::make_shared<Place>());
       place.layout = layout;
       if (!config_.on_demand) CUBIND_RETURN_IF_ERROR(Current(place, false).status());

@@ -132,6 +132,27 @@ TEST_F(Bypass, ARefusedTokenIsToldOnceAndShowsAtTheServer) {
   EXPECT_EQ(Occurrences(log, "hunter2"), 0U);
 }
 
+TEST_F(Bypass, TheHostsCacheAndPacksComeBeforeAServer) {
+  const TestDaemon server;
+  folder_.Write("k.cu", "__global__ void k() {}");
+  const Words compile = {CubindProgram(), "compile", "k.cu", "--arch=sm_90"};
+  const Words program = {"sh", "-c", Quoted(Scenario("one")) + " && " + Quoted(compile)};
+  ExpectSame(Scenario("one"));
+  ASSERT_EQ(Execute(Run(compile)).code, 0);
+  Command run = Run(program, {"--fail-on-miss", "--server", server.address()});
+  EXPECT_EQ(Execute(run).code, 0);
+  ASSERT_EQ(Execute(daemon_.Client({"export", folder_ / "a.pack"})).code, 0);
+  ASSERT_EQ(Execute(daemon_.Client({"clear"})).code, 0);
+  run.environment["CUBIND_PACKS"] = "a.pack";
+  EXPECT_EQ(Execute(run).code, 0);
+  EXPECT_EQ(server.stats().round_trips(), 0U);
+
+  run.environment.erase("CUBIND_PACKS");
+  EXPECT_THAT(Execute(run).err, HasSubstr("2 calls were not served"));
+  EXPECT_EQ(server.stats().compiles(), 2U);
+  EXPECT_EQ(daemon_.stats().entries(), 0U);
+}
+
 TEST_F(Bypass, AMissingBuildIsToldOnceFallsBackAndCanBeAddedWithoutARestart) {
   const ToolchainLayout layout = LayoutOf(Toolkit());
   const auto install = [&](const std::string& name, const Words& files) {
@@ -155,9 +176,11 @@ TEST_F(Bypass, AMissingBuildIsToldOnceFallsBackAndCanBeAddedWithoutARestart) {
   EXPECT_THAT(fallen, HasSubstr(" 0 passed through"));
   EXPECT_GT(daemon_.stats().compiles(), 0U);
 
+  const uint64_t compiles = daemon_.stats().compiles();
+  ASSERT_EQ(Execute(daemon_.Client({"clear"})).code, 0);
   install("new", FilesOfLibrary(layout.nvrtc));
   EXPECT_EQ(ExpectSame(program, Run(program, {"--server", server.address()})), "");
-  EXPECT_EQ(server.stats().compiles(), daemon_.stats().compiles());
+  EXPECT_EQ(server.stats().compiles(), compiles);
 }
 
 }  // namespace

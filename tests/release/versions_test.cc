@@ -68,9 +68,13 @@ class OtherServer final : public v1::Cubind::Service {
 
 TEST(Versions, AClientSkipsNewFieldsAndSaysWhichSideToUpgrade) {
   const OtherServer server;
+  const TempFolder cache;
   const auto run = [&](Words words) {
     words.insert(words.begin(), CubindProgram());
-    return Execute({std::move(words), {{"CUBIND_SERVER", server.address()}}, "", kSaxpy});
+    return Execute({std::move(words),
+                    {{"CUBIND_SERVER", server.address()}, {"CUBIND_CACHE_DIR", cache.path()}},
+                    "",
+                    kSaxpy});
   };
   EXPECT_THAT(run({"stats", "--json"}).out, HasSubstr("\"hits\": 7"));
 

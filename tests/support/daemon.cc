@@ -107,7 +107,9 @@ std::vector<pid_t> TestDaemon::AwaitSpares(size_t count) const {
 }
 
 Command TestDaemon::Client(Words words, std::string folder) const {
-  return {Cubind(std::move(words)), {{"CUBIND_SERVER", address()}}, std::move(folder)};
+  return {Cubind(std::move(words)),
+          {{"CUBIND_SERVER", address()}, {"CUBIND_CACHE_DIR", folder_ / "client"}},
+          std::move(folder)};
 }
 
 OwnDaemon::OwnDaemon(Variables environment) : environment_(std::move(environment)) {

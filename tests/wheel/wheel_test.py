@@ -163,6 +163,17 @@ class Cuda13Test(Installed):
             shutil.copytree(self.package, copy, symlinks=True, copy_function=os.link)
             self.assertEqual(starts_python(prefix / "bin/cubind"), pythons > 1)
 
+    def test_a_variable_puts_its_python_under_cubind(self):
+        # The shell's id is the one that Python must keep.
+        source = CELL.replace("k()", "enabled()") + "import os; print(os.getpid())"
+        enabled = ("env", "CUBIND_ENABLE=1", "CUBIND_REPORT=report.json")
+        for hits in range(2):
+            command = ("sh", "-c", 'echo $$; exec "$@"', "sh", *enabled, self.python, "-c", source)
+            self.assertRegex(self.output_of(*command), r"\A(\d+)\nstatus 0\n\1\n\Z")
+            counts = json.loads((self.folder / "report.json").read_text())["tools"]["nvrtc"]
+            self.assertEqual((counts["hits"], counts["misses"]), (hits, 1 - hits))
+        self.output_of(*enabled, "CUBIND_FAIL_ON_MISS=1", self.venv / "bin/_cubind", "stats")
+
     def test_a_notebook_compiles_once(self):
         def hits():
             return json.loads(self.output_of(self.cubind, "stats", "--json"))["hits"]

@@ -65,7 +65,8 @@ std::vector<Built> Counted(const Work& work, std::vector<Built> results) {
   for (const Built& built : results) {
     Kind kind = built.origin == Origin::kJoined ? Kind::kJoin : Kind::kHit;
     if (built.origin == Origin::kCompiled) kind = source != nullptr ? Kind::kCompile : Kind::kLink;
-    AgentLine::Tell(SocketAddress(run), {kind, Join(names, " + "), "", built.seconds});
+    AgentLine::Tell(SocketAddress(run), {kind, Join(names, " + "), "", built.seconds,
+                                         source != nullptr ? kCompilerTool : kLinkerTool});
   }
   return results;
 }

@@ -16,7 +16,7 @@ import time
 import weakref
 from typing import Any, Callable, Iterable, Tuple
 
-WIRE_FORMAT = 0xCB1D0005
+WIRE_FORMAT = 0xCB1D0006
 _FORMAT = struct.pack("I", WIRE_FORMAT)
 _PROGRESS, _TALLY, _QUERY, _ANSWER, _MADE = range(5)
 _FIND_OR_MAKE, _PUT, _REPLACE = range(3)
@@ -166,7 +166,7 @@ class Lease:
 
 def report_passed(tool: str, reason: str, name: str = "a kernel") -> None:
     if "CUBIND_RUN_SUMMARY_PID" in os.environ and (agent := _connect()):
-        _exchange(agent, _encode((_TALLY, _PASSED, f"{name} with {tool}", reason, 0.0)))
+        _exchange(agent, _encode((_TALLY, _PASSED, f"{name} with {tool}", reason, 0.0, tool)))
 
 
 def _inode(path: str) -> str:

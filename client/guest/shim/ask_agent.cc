@@ -59,7 +59,8 @@ CompilerReply AskAgent(CompilerCall request, const Library& library) {
     obstacle = "no working directory";
   }
   if (!obstacle.empty()) {
-    ReportPassed(obstacle);
+    ReportPassed(request.kind == CompilerCall::Kind::kCompile ? kCompilerTool : kLinkerTool,
+                 obstacle);
     return {};
   }
   request.library = *path;
@@ -68,10 +69,10 @@ CompilerReply AskAgent(CompilerCall request, const Library& library) {
   return Ask(request);
 }
 
-void ReportPassed(std::string_view reason) {
+void ReportPassed(const char* tool, std::string_view reason) {
   if (ThisRun::Get().summary_process == 0) return;
   WithAgent([&](const SocketAddress& agent) {
-    AgentLine::Tell(agent, {Tally::Kind::kPassed, "a call", std::string(reason)});
+    AgentLine::Tell(agent, {Tally::Kind::kPassed, "a call", std::string(reason), 0, tool});
   });
 }
 

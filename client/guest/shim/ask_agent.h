@@ -6,6 +6,7 @@
 
 #include "client/guest/shim/library.h"
 #include "client/wire/compiler_messages.h"
+#include "client/wire/tally.h"
 
 // The shim's way to its agent. Each request has a connection of its own, so the program is left
 // with no descriptor to close by mistake or to share with a forked child.
@@ -17,7 +18,7 @@ CompilerReply AskAgent(CompilerCall request, const Library& library);
 inline constexpr char kUnusualCall[] = "unusual call";
 
 // Counts a call that went to the program's own library.
-void ReportPassed(std::string_view reason);
+void ReportPassed(const char* tool, std::string_view reason);
 
 // Whether two cubins, or two texts of PTX, are the same code. If not, the agent reports it, and
 // the results of `receipts` are never served again.

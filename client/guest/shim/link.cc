@@ -61,7 +61,7 @@ int Link::Complete(const RealFunction& real) {
 void Link::CatchUp(std::string_view reason) {
   const State state = std::exchange(state_, State::kReal);
   if (state == State::kReal) return;
-  if (!reason.empty()) ReportPassed(reason);
+  if (!reason.empty()) ReportPassed(kLinkerTool, reason);
   for (; added_ < inputs_.size(); ++added_) AddCopy(handle_, inputs_[added_]);
   if (state == State::kServed) Function("Complete")(handle_);
 }

@@ -67,7 +67,7 @@ int AddFile(const RealFunction& real, void* handle, uint32_t type, const char* p
 
 int Complete(const RealFunction& real, void* handle) {
   if (Link* link = links.Find(handle)) return link->Complete(real);
-  ReportPassed("unknown handle");
+  ReportPassed(kLinkerTool, "unknown handle");
   return real(handle);
 }
 

@@ -38,7 +38,7 @@ int RunRealCompile(void* handle, Program& program) {
 void CatchUp(void* handle) {
   Program* program = programs.Find(handle);
   if (program == nullptr || !program->skipped_compile) return;
-  ReportPassed(kUnusualCall);
+  ReportPassed(kCompilerTool, kUnusualCall);
   RunRealCompile(handle, *program);
 }
 
@@ -117,7 +117,7 @@ int Compile(const RealFunction& real, void* handle, int count, const char* const
   }
   if (program != nullptr) program->obstacle = "program compiled twice";
   if (program == nullptr || obstacle != nullptr) {
-    ReportPassed(obstacle);
+    ReportPassed(kCompilerTool, obstacle);
     if (program != nullptr) {
       if (program->skipped_compile) RunRealCompile(handle, *program);
       program->is_served = false;

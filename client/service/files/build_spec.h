@@ -48,6 +48,8 @@ struct BuildSpec {
   v1::Format format = v1::FORMAT_UNSPECIFIED;
   bool all_outputs = false;
   bool keep_errors = false;
+  // Nothing is built, and a miss has no results.
+  bool is_lookup = false;
   // The pin in Settings applies when this has no pin and names no library.
   v1::ToolchainChoice toolchain;
   // What relative paths start from. Empty for this process's working directory.

@@ -38,7 +38,9 @@ class Remote : public ::testing::Test {
     words.insert(words.end(), arguments.begin(), arguments.end());
     std::filesystem::create_directory(root_ / "private");
     return Execute({words,
-                    {{"CUBIND_SERVER", daemon_.network_address()}, {"CUBIND", CubindProgram()}},
+                    {{"CUBIND_SERVER", daemon_.network_address()},
+                     {"CUBIND_CACHE_DIR", root_ / "cache"},
+                     {"CUBIND", CubindProgram()}},
                     root_.path()});
   }
 

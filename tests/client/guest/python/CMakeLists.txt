@@ -13,7 +13,7 @@ function(cubind_add_guest_test name suite)
 endfunction()
 
 foreach(suite triton_test.PythonTest deposits_test.Exchange cached_test.Keys cached_test.Callers
-              cached_test.Faults)
+              cached_test.Faults enable_test.Enable report_test.Report server_test.HostFirst)
   cubind_add_guest_test(${suite} ${suite} CUBIND_TEST_TRITON=)
 endforeach()
 foreach(triton IN LISTS CUBIND_TEST_TRITONS)

@@ -211,6 +211,7 @@ class Processes(TritonRuns):
         prefix = "pycache_prefix=" + self.environment["PYTHONPYCACHEPREFIX"]
         isolated = (sys.executable, "-IX", prefix, "-c", program + "; triton_program.kernel(1)")
         expected = self.call(CUBIND, "run", "--", *isolated).stdout
+        self.call(CUBIND, "clear")
         down = f"unix:{self.folder}/none"
         # The kernel, and then its call of ptxas.
         self.assertEqual(self.served("kernel:1", summary="2 passed", CUBIND_SERVER=down), expected)
