@@ -10,6 +10,7 @@
 #include "client/agent/exchange.h"
 #include "client/agent/library_builds.h"
 #include "client/agent/process_watch.h"
+#include "client/agent/tuning_turn.h"
 
 namespace cubind::agent {
 namespace {
@@ -44,6 +45,8 @@ void Agent::Converse(Guest& guest) {
   } else if (const auto command = Decode<ToolCall>(frame)) {
     if (IsPartOfDeposit(ParentOf(guest.process()), command->program)) return;
     Exchange(WorkOf(*command, settings_), command->tool, guest, service_, summary_);
+  } else if (const auto turn = Decode<TurnQuery>(frame)) {
+    return GiveTurn(*turn, guest);
   } else if (const auto greeting = Decode<Greeting>(frame)) {
     return ServeLibrary(*greeting, guest);
   }

@@ -13,6 +13,7 @@
 #include "client/agent/exchange.h"
 #include "client/agent/framework_view.h"
 #include "client/agent/programs/library_digest.h"
+#include "client/agent/programs/tool.h"
 #include "client/service/files/observation.h"
 
 namespace cubind::agent {
@@ -36,7 +37,8 @@ class FrameworkDeposit final : public GuestWork {
   explicit FrameworkDeposit(const Settings& settings) : accepts_paths_(settings.accepts_paths()) {}
 
   absl::Status MakeKey(const DepositQuery& query, bool keep_paths) {
-    request_.set_mode(static_cast<v1::DepositRequest::Mode>(query.mode));
+    only_finds_ = query.mode == DepositQuery::Mode::kFind;
+    if (!only_finds_) request_.set_mode(static_cast<v1::DepositRequest::Mode>(query.mode));
     request_.set_tool(query.tool);
     request_.set_name(query.name);
     request_.set_target(query.target);
@@ -69,6 +71,7 @@ class FrameworkDeposit final : public GuestWork {
   }
 
   absl::StatusOr<Made> Make(Guest& guest, const std::function<void()>& on_pause) override {
+    if (only_finds_) return WithCause(absl::CancelledError("not stored"), kNoWork);
     CUBIND_ASSIGN_OR_RETURN(MadeFiles own, HaveMade(guest, on_pause));
     if (!own.succeeded) return absl::AbortedError(kCodeError);
     for (const auto& [file, digest] : files_) {
@@ -91,6 +94,10 @@ class FrameworkDeposit final : public GuestWork {
   }
 
   absl::StatusOr<Comparison> Compare(Guest& guest, const NamedFiles& files) override {
+    if (only_finds_) {
+      guest.Send(Serve(files).value_or(""));
+      return Comparison::kIncomparable;
+    }
     CUBIND_ASSIGN_OR_RETURN(const MadeFiles own, HaveMade(guest, [] {}));
     CUBIND_RETURN_IF_ERROR(view_.ManifestOf(own.seen).status());
     const auto is_same = [&](const DepositFile& file) {
@@ -146,6 +153,7 @@ class FrameworkDeposit final : public GuestWork {
   }
 
   const bool accepts_paths_;
+  bool only_finds_ = false;
   v1::DepositRequest request_;
   FrameworkView view_;
   std::string program_;

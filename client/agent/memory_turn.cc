@@ -10,8 +10,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
-#include "base/os/cache_folder.h"
 #include "base/os/control_groups.h"
+#include "client/agent/turn_file.h"
 
 namespace cubind::agent {
 namespace {
@@ -44,30 +44,19 @@ off_t PlaceOfPeak(uint64_t kind) {
   return static_cast<off_t>(kStartOfPeaks + kind % kPeaks * sizeof(Peak));
 }
 
-bool SetLock(int file, off_t place, int16_t type) {
-  struct flock lock {
-    .l_type = type, .l_whence = SEEK_SET, .l_start = place, .l_len = 1
-  };
-  return fcntl(file, F_OFD_SETLK, &lock) == 0;
-}
-
-bool IsLocked(int file, off_t place) {
-  struct flock lock {
-    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = place, .l_len = 1
-  };
-  return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
 }  // namespace
 
 MemoryTurn::MemoryTurn(const Digest& kind, const std::function<bool()>& is_wanted) {
   std::memcpy(&kind_, kind.view().data(), sizeof kind_);
-  static const auto& folder = *new std::string([] {
-    const absl::StatusOr<std::string> own = OwnCacheFolder();
-    return own.ok() ? LocalFolderFor(*own).value_or("") : "";
-  }());
-  if (folder.empty()) return;
-  file_ = UniqueFd(open((folder + "/run/memory").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  Enter(is_wanted);
+}
+
+MemoryTurn::MemoryTurn(uint64_t peak, const std::function<bool()>& is_wanted) : known_peak_(peak) {
+  Enter(is_wanted);
+}
+
+void MemoryTurn::Enter(const std::function<bool()>& is_wanted) {
+  file_ = OpenTurnFile("memory");
   const absl::Time start = absl::Now();
   while (file_.valid() && !TryToEnter() && is_wanted() && absl::Now() - start < kLongestWait) {
     absl::SleepFor(kInterval + std::min((absl::Now() - start) / 50, 10 * kInterval));
@@ -78,7 +67,7 @@ bool MemoryTurn::TryToEnter() const {
   const int file = file_.get();
   if (!SetLock(file, kStartOfPeaks, F_WRLCK)) return errno != EAGAIN && errno != EACCES;
   const absl::Cleanup unlock = [&] { SetLock(file, kStartOfPeaks, F_UNLCK); };
-  const double peak = static_cast<double>(EarlierPeak());
+  const double peak = static_cast<double>(known_peak_ > 0 ? known_peak_ : EarlierPeak());
   const double free = FreeMemory();
   Share own{peak > 0 ? peak * kMargin + kOtherSteps : kFirstGuess, free};
   double taken = 0;

@@ -16,16 +16,20 @@ class MemoryTurn {
   // Waits until the memory is free that work of this kind took before, nobody else has a share, or
   // `is_wanted` no longer holds.
   MemoryTurn(const Digest& kind, const std::function<bool()>& is_wanted);
+  // For work whose peak is known.
+  MemoryTurn(uint64_t peak, const std::function<bool()>& is_wanted);
 
   void NotePeak(uint64_t bytes) const;
   // Lets the others go on, as for work that has stopped.
   void End() { file_ = UniqueFd(); }
 
  private:
+  void Enter(const std::function<bool()>& is_wanted);
   bool TryToEnter() const;
   uint64_t EarlierPeak() const;
 
   uint64_t kind_ = 0;
+  uint64_t known_peak_ = 0;
   UniqueFd file_;
 };
 

@@ -33,7 +33,8 @@ struct KeyPart {
 // v1::DepositRequest describes the fields.
 struct DepositQuery {
   static constexpr MessageKind kKind = MessageKind::kDepositQuery;
-  enum class Mode : uint8_t { kFindOrMake, kPut, kReplace, kLast = kReplace };
+  // kFind never gives the lease.
+  enum class Mode : uint8_t { kFindOrMake, kPut, kReplace, kFind, kLast = kFind };
 
   Mode mode = Mode::kFindOrMake;
   std::string tool;

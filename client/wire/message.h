@@ -32,6 +32,8 @@ enum class MessageKind : uint8_t {
   kGreeting,
   kLibraryBuild,
   kLibraryReply,
+  kTurnQuery,
+  kTurnAnswer,
 };
 
 struct Progress {

@@ -15,6 +15,8 @@ namespace cubind {
 namespace {
 
 constexpr int kEntriesInMessage = 500;
+// A deposit may have a file of this name for people to read.
+constexpr absl::string_view kDepositLog = "log.txt";
 
 v1::EntryInfo InfoOf(const Service& service, Layers& layers, const Listed& listed,
                      const StoredEntry& stored) {
@@ -126,6 +128,7 @@ absl::StatusOr<v1::ShowResponse> ShowEntry(Service& service, Layers& layers,
     part.set_name(WithShortVirtualFolders(input.name));
     part.set_digest(input.digest);
   }
+  response.set_log(WithShortVirtualFolders(stored->entry.log()));
   AddFiles(stored->recipe.client_files(), response);
   AddFiles(stored->recipe.toolkit_files(), response);
   for (const records::Output& output : stored->entry.outputs()) {
@@ -133,9 +136,12 @@ absl::StatusOr<v1::ShowResponse> ShowEntry(Service& service, Layers& layers,
     const std::string format = absl::AsciiStrToLower(v1::Format_Name(output.format()));
     part.set_name(output.name().empty() ? format.substr(format.find('_') + 1) : output.name());
     part.set_digest(output.digest());
+    if (output.name() != kDepositLog) continue;
+    if (const auto log = listed.tier->PeekBlob(output.digest())) {
+      response.set_log(std::string(log->data()));
+    }
   }
   *response.mutable_lowered_names() = stored->entry.lowered_names();
-  response.set_log(WithShortVirtualFolders(stored->entry.log()));
   response.set_build_seconds(stored->entry.build_seconds());
   response.set_why_not_served(WhyNotServed(service, *stored));
   response.set_is_served(response.why_not_served().empty());

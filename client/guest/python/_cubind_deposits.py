@@ -14,13 +14,15 @@ import struct
 import threading
 import time
 import weakref
-from typing import Any, Callable, Iterable, Tuple
+from typing import Any, Callable, Iterable, Iterator, Tuple
 
 WIRE_FORMAT = 0xCB1D0006
 _FORMAT = struct.pack("I", WIRE_FORMAT)
 _PROGRESS, _TALLY, _QUERY, _ANSWER, _MADE = range(5)
-_FIND_OR_MAKE, _PUT, _REPLACE = range(3)
 _TERM, _FILE, _PROGRAM, _HELD_PATH, _ORIGIN, _LIBRARY, _FOLDER, _SET_VARIABLE = range(8)
+_TURN_QUERY, _TURN_ANSWER = 13, 14
+_FIND_OR_MAKE, _PUT, _REPLACE, _FIND = range(4)
+COMPILING, TIMING, ONE_COMPILE = range(3)
 _PASSED = 0
 # The agent speaks twice a second, so this much silence means that it is stuck.
 _PATIENCE_SECONDS = 4
@@ -91,6 +93,11 @@ class Request:
     def find(self, main_input: bytes) -> dict[str, bytes] | Lease | None:
         """The files, or the lease to make them, or None. It waits while another has the lease."""
         return self._ask(_FIND_OR_MAKE, main_input)
+
+    def look_up(self, main_input: bytes) -> dict[str, bytes] | None:
+        """For work that nobody may wait for. A miss is counted when its result is put."""
+        found = self._ask(_FIND, main_input)
+        return found if isinstance(found, dict) else None
 
     def put(
         self, main_input: bytes, files: dict[str, bytes], seconds: float, replace: bool = False
@@ -164,6 +171,15 @@ class Lease:
         self.fail() if isinstance(error, Exception) else self.give_up()
 
 
+@contextlib.contextmanager
+def turn(kind: int, claim: str = "") -> Iterator[bool]:
+    """Waits for a turn of wire/turn_messages.h, and says whether it was granted."""
+    agent = _connect()
+    answer = _exchange(agent, _encode((_TURN_QUERY, kind, claim)), _TURN_ANSWER) if agent else None
+    with agent or contextlib.nullcontext():
+        yield answer is not None and answer.read(1) == b"\1"
+
+
 def report_passed(tool: str, reason: str, name: str = "a kernel") -> None:
     if "CUBIND_RUN_SUMMARY_PID" in os.environ and (agent := _connect()):
         _exchange(agent, _encode((_TALLY, _PASSED, f"{name} with {tool}", reason, 0.0, tool)))
@@ -229,8 +245,8 @@ def _connect_to_run() -> socket.socket | None:
     return None
 
 
-def _exchange(agent: socket.socket, message: bytes) -> io.BytesIO | None:
-    """The fields of a DepositAnswer. Without one the connection is closed."""
+def _exchange(agent: socket.socket, message: bytes, kind: int = _ANSWER) -> io.BytesIO | None:
+    """The fields of the answer. Without one the connection is closed."""
     global _resting_until
     with contextlib.ExitStack() as stack:
         stack.enter_context(agent)
@@ -243,7 +259,7 @@ def _exchange(agent: socket.socket, message: bytes) -> io.BytesIO | None:
                     if notices := _text(frame):
                         with contextlib.suppress(OSError):
                             os.write(2, notices)
-            if frame.getbuffer()[:5] == _FORMAT + bytes([_ANSWER]):
+            if frame.getbuffer()[:5] == _FORMAT + bytes([kind]):
                 stack.pop_all()
                 return frame
         except socket.timeout:

@@ -13,12 +13,14 @@ function(cubind_add_guest_test name suite)
 endfunction()
 
 foreach(suite triton_test.PythonTest deposits_test.Exchange cached_test.Keys cached_test.Callers
-              cached_test.Faults enable_test.Enable report_test.Report server_test.HostFirst)
+              cached_test.Faults enable_test.Enable report_test.Report server_test.HostFirst
+              tuning_gpu_test.Tuning)
   cubind_add_guest_test(${suite} ${suite} CUBIND_TEST_TRITON=)
 endforeach()
 foreach(triton IN LISTS CUBIND_TEST_TRITONS)
   cmake_path(GET triton FILENAME name)
-  foreach(suite triton_test.Keys triton_test.Processes triton_test.Debugging triton_edits_test.Edits)
+  foreach(suite triton_test.Keys triton_test.Processes triton_test.Debugging triton_edits_test.Edits
+                tuning_test.Choices tuning_test.SideBySide)
     cubind_add_guest_test(${suite}.${name} ${suite} CUBIND_TEST_TRITON=${triton})
   endforeach()
 endforeach()

@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-CUBIND = os.environ.get("CUBIND_TEST_PROGRAM", HERE.parents[3] / "build/bin/cubind")
+CUBIND = os.environ.get("CUBIND_TEST_PROGRAM") or HERE.parents[3] / "build/bin/cubind"
 TRITON = os.environ.get("CUBIND_TEST_TRITON", "")
 HIT = "1 hit, 0 compiles, 0 links, 0 passed"
 MISS = "0 hits, 1 compile, 0 links, 0 passed"

@@ -6,124 +6,40 @@ does. Only the functions that make each stage's text from the last one's are sto
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
-import hashlib
 import inspect
 import json
-import mmap
 import os
 import re
 import sys
 import threading
 import uuid
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any, Callable, Iterator
 
 import _cubind_deposits as deposits
+from _cubind_triton_settings import Declined, has_text, identity, setting_terms
 
 Stage = Callable[[Any, "dict[str, Any]"], Any]
 
-# Beside these, Triton names the variables that its own key has, and those of its knobs.
-_FAMILIES = ("TRITON_", "MLIR_", "LLVM_", "NVPTX_", "PTXAS_", "OCG_")
-_OTHER_KNOB_GROUPS = ("amd", "autotuning", "build", "cache", "proton", "redis")
-# These do nothing in the stages, or only by way of the module, the options or a file of the key.
-_IDLE_SETTINGS = re.compile(
-    r"TRITON_(HOME|(CACHE|DUMP|OVERRIDE)_DIR|CACHE_(AUTOTUNING|MANAGER)|PRINT_AUTOTUNING"
-    r"|(PTXAS|PTXAS_BLACKWELL|CUOBJDUMP|NVDISASM|LIBDEVICE|LIBCUDA|CUDACRT|CUDART)_PATH"
-    r"|DEBUG|INTERPRET|FRONT_END_DEBUGGING|ALLOW_NON_CONSTEXPR_GLOBALS|STORE_BINARY_ONLY"
-    r"|MOCK_PTX_VERSION|BACKENDS_IN_TREE|DEFAULT_BACKEND|ENABLE_NVTX|REMOTE_CACHE_BACKEND"
-    r"|(CUPTI|HIP|PROFILE|PROTON|REDIS)_\w+)|PTXAS_OPTIONS"
-    r"|knobs\.runtime\.(debug|(launch|kernel|jit)_\w+_hook)"
-)
-# These change the code, and do nothing else.
-_CODE_SETTINGS = re.compile(
-    r"TRITON_(DISABLE_LINE_INFO|F32_DEFAULT|(DEFAULT|FORCE_DISABLE)_FP_FUSION|OVERRIDE_ARCH)"
-    r"|DISABLE_(MMA_V\d|FAST_REDUCTION)"
-)
-# It sets options of LLVM, which last for the life of the process.
-_LASTING_SETTING = "DISABLE_LLVM_OPT"
 _LOCATION = re.compile(r'(?<=loc\(")([^"]*)(?=":\d)')
 _METADATA = "metadata.json"
 
-_lasting: dict[str, str] = {}
 _has_set_up_llvm = False
 # Its `leases` end with the call of Triton's compile that this thread is in.
 _compile = threading.local()
 
 
-class _Declined(Exception):
-    """Triton compiles this kernel by itself, for the reason given."""
-
-
-def _has_text(path: str, text: bytes) -> bool:
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
-        return content.find(text) >= 0
-
-
-@functools.lru_cache(None)
-def _python_source() -> bytes:
-    root = Path(inspect.getfile(sys.modules["triton"])).parent
-    patterns = ("*.py", "compiler/*.py", "runtime/*.py", "backends/*.py", "backends/nvidia/*.py")
-    return b"\0".join(path.read_bytes() for each in patterns for path in sorted(root.glob(each)))
-
-
-@functools.lru_cache(None)
-def _identity() -> str:
-    """Triton has digested its native library already, but only some of its Python."""
-    own = {
-        **vars(sys.modules["triton.compiler.compiler"]),
-        **vars(sys.modules["triton.runtime.cache"]),
-    }
-    return hashlib.sha256(own["triton_key"]().encode() + _python_source()).hexdigest()
-
-
-@functools.lru_cache(None)
-def _is_named_by_triton(variable: str) -> bool:
-    name, library = os.fsencode(variable), inspect.getfile(sys.modules["triton._C.libtriton"])
-    return name in _python_source() or _has_text(library, name + b"\0")
-
-
-def _knobs() -> Iterator[tuple[str, Any]]:
-    for title, group in vars(sys.modules.get("triton.knobs", ModuleType(""))).items():
-        if title in _OTHER_KNOB_GROUPS or not type(group).__name__.endswith("_knobs"):
-            continue
-        for name, knob in vars(type(group)).items():
-            if hasattr(knob, "key"):
-                yield knob.key, vars(group).get(name, os.environ.get(knob.key))
-            elif not name.startswith("_") and not isinstance(knob, (FunctionType, property)):
-                yield f"knobs.{title}.{name}", getattr(group, name) or None
-
-
-def _setting_terms() -> list[str]:
-    """A setting that is not known to be harmless may ask for something that a hit would not do."""
-    settings: dict[str, Any] = {
-        **{name: os.environ[name] for name in os.environ if name.startswith(_FAMILIES)},
-        **sys.modules["triton._C.libtriton"].get_cache_invalidating_env_vars(),
-        **{name: value for name, value in _knobs() if value is not None},
-        **_lasting,
-    }
-    if _LASTING_SETTING in settings:
-        _lasting[_LASTING_SETTING] = settings[_LASTING_SETTING]
-    terms = []
-    for name, value in sorted(settings.items()):
-        if _IDLE_SETTINGS.fullmatch(name):
-            continue
-        is_harmless = value in ("", "0", "false", False) or _CODE_SETTINGS.fullmatch(name)
-        if not is_harmless and (name.startswith("knobs.") or _is_named_by_triton(name)):
-            raise _Declined(f"Triton has {name} set")
-        terms.append(f"${name}={value}")
-    return terms
-
-
 def _check_options(options: Any) -> None:
     if getattr(options, "ir_override", None):
-        raise _Declined("Triton has ir_override set")
+        raise Declined("Triton has ir_override set")
     for word in (getattr(options, "ptx_options", None) or "").split():
         is_plain = re.fullmatch(r"-[\w-]+(=\w+)?|\d+", word)
         if not is_plain or os.path.lexists(word.rpartition("=")[2]):
-            raise _Declined("Triton gives ptxas an option that may name a file")
+            raise Declined("Triton gives ptxas an option that may name a file")
 
 
 def _call(function: Any, *arguments: Any) -> Any:
@@ -134,7 +50,7 @@ def _call(function: Any, *arguments: Any) -> Any:
 @functools.lru_cache(None)
 def _is_ptxas_itself(path: str, *_stamp: int) -> bool:
     with open(path, "rb") as file:
-        return file.read(4) == b"\x7fELF" and _has_text(path, b"\0Ptx optimizing assembler\0")
+        return file.read(4) == b"\x7fELF" and has_text(path, b"\0Ptx optimizing assembler\0")
 
 
 def _ptxas_of(names: dict[str, Any], arch: int) -> str | None:
@@ -209,7 +125,7 @@ class _Kernel:
         arch = backend.target.arch
         target = str(getattr(options, "arch", None) or f"sm{arch}").replace("sm", "sm_")
         self._request = request = deposits.Request("triton", source.name.lstrip("@"), target)
-        request.add_terms(f"Triton's digest={_identity()}", *_setting_terms())
+        request.add_terms(f"Triton's digest={identity()}", *setting_terms())
         request.add_terms(f"language={getattr(source, 'language', None)}")
         # Both follow from the version of ptxas, but Triton remembers that of an earlier one.
         for name in ("get_ptx_version_from_options", "get_features"):
@@ -294,17 +210,17 @@ def _adapt_backend(backend_class: Any, compile_code: object) -> None:
     def check_is_unchanged() -> None:
         is_instrumented = getattr(sys.modules.get("triton._instrumentation"), "_callbacks", None)
         if is_instrumented or any(space.get(name) is not value for space, name, value in parts):
-            raise _Declined("the program has changed Triton's compiler")
+            raise Declined("the program has changed Triton's compiler")
 
     def serve(backend: Any, stages: dict[str, Stage], options: Any, caller: Any) -> None:
         if backend.target.backend != "cuda":
-            raise _Declined("a backend of Triton other than NVIDIA's")
+            raise Declined("a backend of Triton other than NVIDIA's")
         check_is_unchanged()
         if type(backend) is not backend_class or caller.f_code is not compile_code:
-            raise _Declined("the program has changed Triton's compiler")
+            raise Declined("the program has changed Triton's compiler")
         manager = caller.f_locals["fn_cache_manager"]
         if type(manager) is not sys.modules["triton.runtime.cache"].FileCacheManager:
-            raise _Declined("Triton has the program's own cache manager")
+            raise Declined("Triton has the program's own cache manager")
         folder = _Folder(manager, caller.f_locals["metadata_filename"])
         _Kernel(backend, names, options, caller.f_locals["src"]).stand_in(stages)
         manager.put = folder.put
@@ -314,7 +230,7 @@ def _adapt_backend(backend_class: Any, compile_code: object) -> None:
         result = add_stages(backend, stages, options, *rest, **named)
         try:
             serve(backend, stages, options, sys._getframe(1))
-        except _Declined as reason:
+        except Declined as reason:
             deposits.report_passed("triton", str(reason))
         except Exception:
             deposits.report_passed("triton", "unknown version of Triton")
@@ -328,6 +244,8 @@ def _adapt_backend(backend_class: Any, compile_code: object) -> None:
         for name, value in space.items()
         if not name.startswith("__")
     ]
+    # Triton's native library complains on standard error of any object of its that is left.
+    atexit.register(parts.clear)
 
 
 def _adapt(compiler: ModuleType) -> None:
