@@ -18,6 +18,8 @@ namespace {
 // The bytes of the hidden file that stand for its two locks.
 constexpr off_t kTurnByte = 0;
 constexpr off_t kPartByte = 1;
+// On some file systems a file's number is not the same twice.
+constexpr int kMaxOpenings = 100;
 
 struct ToolSum {
   std::string tool;
@@ -77,7 +79,7 @@ void ReportFile::Leave() {
 }
 
 bool ReportFile::TakeTurn() {
-  while (true) {
+  for (int attempt = 0; attempt < kMaxOpenings; ++attempt) {
     if (!sum_.valid()) {
       const std::string real = RealPath(path_).value_or(path_);
       sum_path_ = absl::StrCat(FolderOf(real), ".", FileNameOf(real), ".runs");
@@ -94,6 +96,7 @@ bool ReportFile::TakeTurn() {
     if (lstat(sum_path_.c_str(), &named) == 0 && named.st_ino == held.st_ino) return true;
     sum_ = UniqueFd();
   }
+  return false;
 }
 
 bool ReportFile::IsAlone() const {

@@ -87,7 +87,9 @@ bool IsOperators(pid_t daemon) {
 std::vector<std::string> DaemonEnvironment() {
   std::vector<std::string> variables = CurrentEnvironment();
   std::erase_if(variables, [](const std::string& variable) {
-    return MakesGuest(variable) || variable.starts_with("CUBIND_TOKEN=");
+    // A helper of the daemon's, as for a bucket's credentials, may be a Python.
+    return MakesGuest(variable) || variable.starts_with("CUBIND_ENABLE=") ||
+           variable.starts_with("CUBIND_TOKEN=");
   });
   return variables;
 }
