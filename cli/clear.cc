@@ -2,6 +2,7 @@
 
 #include "cli/command_line.h"
 #include "client/service/connection.h"
+#include "client/service/passed_calls.h"
 
 namespace cubind::cli {
 
@@ -12,6 +13,7 @@ int Clear(const Arguments& arguments) {
 
   const absl::StatusOr<v1::ClearResponse> response = Connection(line.settings()).Clear();
   if (!response.ok()) return Fail(response.status());
+  ForgetPassedCalls();
   std::cout << "Entries removed: " << response->removed_entries() << "\n";
   return kDone;
 }

@@ -2,6 +2,7 @@ add_library(cubind_cuda STATIC
   arch.cc
   elf.cc
   handed_library.cc
+  kernel_names.cc
   layout_stamps.cc
   library_identity.cc
   options.cc

@@ -9,6 +9,7 @@
 #include "client/agent/launch.h"
 #include "client/agent/programs/tool.h"
 #include "client/service/notices.h"
+#include "client/service/passed_calls.h"
 #include "client/wire/agent_line.h"
 
 namespace cubind::agent {
@@ -51,6 +52,10 @@ void Summary::Count(const Tally& tally) {
     return;
   }
   TellOuterRun(tally);
+  // A build passes hundreds of calls through that are no misses, so one stands for all its kind.
+  if (tally.kind <= Tally::Kind::kPassedWithoutMiss) {
+    RecordPassedCall(tally.kind == Tally::Kind::kPassed ? tally.name : "a call", tally.reason);
+  }
   const absl::MutexLock lock(&mutex_);
   if (tally.kind == Tally::Kind::kLoaded) {
     if (other_compilers_.insert(tally.name).second) TellMissWatch(kLoadedLine + tally.name);

@@ -1,5 +1,6 @@
 #include "client/service/connection.h"
 
+#include <algorithm>
 #include <atomic>
 #include <random>
 #include <sstream>
@@ -95,6 +96,8 @@ class Connection::Impl {
   explicit Impl(Settings settings) : settings_(std::move(settings)) {}
 
   const Settings& settings() const { return settings_; }
+
+  size_t CountReplicas() { return replicas_.size(); }
 
   bool uses_own_daemon() const {
     return settings_.server.empty() || absl::GetCurrentTimeNanos() < fallen_back_until_ns_;
@@ -349,7 +352,20 @@ absl::StatusOr<v1::SizeLimits> Connection::GetSizeLimits() {
 }
 
 absl::StatusOr<v1::ExplainResponse> Connection::Explain(const v1::ExplainRequest& request) {
-  return impl_->Ask<v1::ExplainResponse>("Explain", request);
+  // Each replica has its own log, and calls go to them in turn.
+  std::vector<Endpoint> asked;
+  v1::ExplainResponse all;
+  const auto ask = [&](Transport& transport) -> absl::Status {
+    if (std::ranges::count(asked, transport.endpoint()) > 0) return absl::OkStatus();
+    CUBIND_ASSIGN_OR_RETURN(const auto part,
+                            transport.Call<v1::ExplainResponse>("Explain", request));
+    asked.push_back(transport.endpoint());
+    all.MergeFrom(part);
+    return absl::OkStatus();
+  };
+  CUBIND_RETURN_IF_ERROR(impl_->Call(ask));
+  for (size_t i = 1; i < impl_->CountReplicas(); ++i) impl_->Call(ask).IgnoreError();
+  return all;
 }
 
 absl::Status Connection::Warm(const v1::WarmRequest& request,

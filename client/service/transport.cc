@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "base/os/cache_folder.h"
 #include "base/os/file.h"
+#include "base/plain/environment.h"
 #include "client/service/notices.h"
 
 namespace cubind {
@@ -19,20 +20,18 @@ constexpr size_t kChunkSize = size_t{1} << 20;
 
 constinit std::atomic<pid_t> named_program = 0;
 
-// Such as "node7:804 (python app.py)". Further arguments could be secrets.
-std::string ClientName() {
-  constexpr size_t kMaxCommand = 80;
+// The same for one user's runs on one host. Another host cannot guess it.
+std::string OwnerName() {
   char host[256] = {};
   gethostname(host, sizeof host - 1);
-  const pid_t process = named_program != 0 ? named_program.load() : getpid();
-  const std::string line = ReadFile(absl::StrCat("/proc/", process, "/cmdline")).value_or("");
-  const std::pair<absl::string_view, absl::string_view> words = absl::StrSplit(line, '\0');
-  std::string command(FileNameOf(words.first));
-  if (!words.second.empty() && words.second.front() != '-') {
-    absl::StrAppend(&command, " ", FileNameOf(words.second));
-  }
-  return absl::CHexEscape(absl::StrCat(
-      host, ":", process, command.empty() ? "" : " (" + command.substr(0, kMaxCommand) + ")"));
+  const std::string folder = Environment("CUBIND_CACHE_DIR");
+  return Hasher()
+      .Field("boot", ReadFile("/proc/sys/kernel/random/boot_id").value_or(""))
+      .Field("host", host)
+      .Field("user", absl::StrCat(geteuid()))
+      .Field("folder", folder.empty() ? Environment("HOME") : folder)
+      .Finish()
+      .Hex();
 }
 
 absl::Status SendBlobs(const v1::BlobQuestion& question, Responder& responder, RpcStream& stream) {
@@ -77,6 +76,21 @@ absl::Status Answer(const v1::BuildServerMessage& question, Responder& responder
 
 void NameClientAfter(pid_t program) { named_program = program; }
 
+std::string ClientName() {
+  constexpr size_t kMaxCommand = 80;
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  const pid_t process = named_program != 0 ? named_program.load() : getpid();
+  const std::string line = ReadFile(absl::StrCat("/proc/", process, "/cmdline")).value_or("");
+  const std::pair<absl::string_view, absl::string_view> words = absl::StrSplit(line, '\0');
+  std::string command(FileNameOf(words.first));
+  if (!words.second.empty() && words.second.front() != '-') {
+    absl::StrAppend(&command, " ", FileNameOf(words.second));
+  }
+  return absl::CHexEscape(absl::StrCat(
+      host, ":", process, command.empty() ? "" : " (" + command.substr(0, kMaxCommand) + ")"));
+}
+
 Transport::Transport(const Endpoint& endpoint, const Settings& settings)
     : spec_{endpoint, settings, ClientName()} {
   // Debian builds Abseil with this debugging aid on, and it takes a twentieth of a hit's time.
@@ -86,6 +100,7 @@ Transport::Transport(const Endpoint& endpoint, const Settings& settings)
 absl::StatusOr<std::unique_ptr<Transport>> Transport::Open(const Endpoint& endpoint,
                                                            const Settings& settings) {
   std::unique_ptr<Transport> transport(new Transport(endpoint, settings));
+  transport->spec_.owner = OwnerName();
   CUBIND_RETURN_IF_ERROR(transport->channel().status());
   return transport;
 }

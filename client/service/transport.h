@@ -30,6 +30,8 @@ class Responder {
 
 // Makes servers know this process by another's id and command: that of the program it works for.
 void NameClientAfter(pid_t program);
+// Such as "node7:804 (python app.py)". Further arguments could be secrets.
+std::string ClientName();
 
 // The way to one server. RpcChannel describes what the two have in common. Thread-safe.
 class Transport {

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "server/admin/catalogue.h"
+#include "server/tool/term_diff.h"
 
 namespace cubind {
 namespace {
@@ -121,7 +122,7 @@ absl::StatusOr<v1::ShowResponse> ShowEntry(Service& service, Layers& layers,
         absl::StrCat("CUDA ", task.library_version(), " (", task.library_path(), ")"));
   }
   for (const std::string& option : task.options()) {
-    response.add_options(WithShortVirtualFolders(option));
+    if (!IsNote(option)) response.add_options(WithShortVirtualFolders(option));
   }
   for (const Input& input : stored->tool->InputsOf(task)) {
     v1::ShowResponse::Part& part = *response.add_inputs();

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -29,6 +30,8 @@ class Caller : public std::enable_shared_from_this<Caller> {
     std::shared_ptr<const records::Recipe> premise;
     // Where its results are searched for and stored. Null stands for the server's own.
     std::shared_ptr<Layers> layers;
+    // Equal for all calls of one user on one host with one token. Its misses are kept under this.
+    std::optional<Digest> owner;
   };
 
   Caller(Terms terms, Peer& peer, Tier& cache, DigestMemo& own_digests, const Limits& limits)

@@ -12,7 +12,9 @@ constexpr int kMaxMisses = 100;
 constexpr int kMaxRelatives = 128;
 constexpr size_t kMaxClientName = 200;
 
-Digest KeyOfLog() { return Hasher().Field("latest misses", "").Finish(); }
+Digest KeyOfLog(const std::optional<Digest>& owner) {
+  return Hasher().Field("latest misses", owner ? owner->view() : "").Finish();
+}
 
 }  // namespace
 
@@ -44,15 +46,18 @@ void RecordMiss(const Job& job, const Caller& caller, const Outcome& outcome, ab
   } else {
     cache.PutBlobsIfRoom({recipe, record});
   }
-  if (cache.HasBlob(record.digest()))
-    cache.AddToList(KeyOfLog(), record.digest().bytes(), kMaxMisses);
+  if (!cache.HasBlob(record.digest())) return;
+  cache.AddToList(KeyOfLog(std::nullopt), record.digest().bytes(), kMaxMisses);
+  // On a busy server, the others' misses would soon push it out of that list.
+  if (const std::optional<Digest>& owner = caller.terms().owner) {
+    cache.AddToList(KeyOfLog(owner), record.digest().bytes(), kMaxMisses);
+  }
 }
 
-std::vector<records::MissedJob> LatestMisses(Tier& cache, size_t limit) {
+std::vector<records::MissedJob> LatestMisses(Tier& cache, const std::optional<Digest>& owner) {
   std::vector<records::MissedJob> misses;
-  const records::List log = cache.GetList(KeyOfLog());
+  const records::List log = cache.GetList(KeyOfLog(owner));
   for (const std::string& digest : log.items()) {
-    if (misses.size() == limit) break;
     if (auto miss = cache.GetMessage<records::MissedJob>(digest))
       misses.push_back(*std::move(miss));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -15,7 +16,7 @@ namespace cubind {
 // Call it before the job's result is stored.
 void RecordMiss(const Job& job, const Caller& caller, const Outcome& outcome, absl::Time time);
 
-// Newest first.
-std::vector<records::MissedJob> LatestMisses(Tier& cache, size_t limit);
+// Newest first: those of one owner, or else everyone's.
+std::vector<records::MissedJob> LatestMisses(Tier& cache, const std::optional<Digest>& owner);
 
 }  // namespace cubind

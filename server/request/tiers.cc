@@ -13,6 +13,14 @@ constexpr int kMaxHistory = 32;
 // The lists and the book-keeping of one result.
 constexpr uint64_t kCopyOverhead = 4096;
 
+// `explain` finds a miss's relatives by those lists.
+void PutWithHistory(Tier& tier, const Job& job, const records::Recipe& recipe, Verdict& verdict) {
+  if (!tier.PutResult(job.key, verdict.key, recipe, verdict.outputs, verdict.entry)) return;
+  for (const Digest& key : job.tool->HistoryKeysOf(job.task)) {
+    tier.AddToList(key, verdict.entry.recipe(), kMaxHistory);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Tiers>> Tiers::Open(std::unique_ptr<LocalStore> local,
@@ -33,7 +41,7 @@ void Tiers::Put(Layers& layers, const Job& job, const records::Recipe& recipe, V
   PutLocally(job, recipe, verdict);
   if (Tier* shared = layers.shared();
       shared != nullptr && shared->seal().can_sign() && shared->store().health().ok()) {
-    shared->PutResult(job.key, verdict.key, recipe, verdict.outputs, verdict.entry);
+    PutWithHistory(*shared, job, recipe, verdict);
   }
 }
 
@@ -68,11 +76,7 @@ bool Tiers::IsRejected(const Digest& key, const records::Entry& entry) {
 }
 
 void Tiers::PutLocally(const Job& job, const records::Recipe& recipe, Verdict& verdict) {
-  if (local().PutResult(job.key, verdict.key, recipe, verdict.outputs, verdict.entry)) {
-    for (const Digest& key : job.tool->HistoryKeysOf(job.task)) {
-      local().AddToList(key, verdict.entry.recipe(), kMaxHistory);
-    }
-  }
+  PutWithHistory(local(), job, recipe, verdict);
 }
 
 // A hit reads none of an entry's inputs, yet `warm` needs them. So once eviction is near, they

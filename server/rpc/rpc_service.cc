@@ -52,8 +52,17 @@ std::string ClientOf(const grpc::ServerContext& context) {
   return name.empty() ? context.peer() : std::string(name);
 }
 
+std::optional<Digest> OwnerOf(const grpc::ServerContext& context) {
+  const absl::string_view owner = MetadataOf(context, kOwnerMetadata);
+  if (owner.empty()) return std::nullopt;
+  return Hasher()
+      .Field("owner", owner)
+      .Field("token", MetadataOf(context, "authorization"))
+      .Finish();
+}
+
 Caller::Terms TermsOf(const grpc::ServerContext& context, CallLayers layers) {
-  return {.name = ClientOf(context), .layers = layers};
+  return {.name = ClientOf(context), .layers = layers, .owner = OwnerOf(context)};
 }
 
 // `doctor` gives those that do not fit.
@@ -253,8 +262,12 @@ class RpcService final : public v1::Cubind::Service {
 
   grpc::Status Explain(grpc::ServerContext* context, const v1::ExplainRequest* request,
                        v1::ExplainResponse* response) override {
-    return Handle(*context, Access::kAdminister, [&](CallLayers layers) {
-      return Deliver<v1::ExplainResponse>(cubind::Explain(service_, *layers, *request), response);
+    const bool sees_all =
+        gate_.Admit(Gate::Role::kAdministrator, MetadataOf(*context, "authorization")).ok();
+    const std::optional<Digest> owner = sees_all ? std::nullopt : OwnerOf(*context);
+    return Handle(*context, owner ? Access::kRead : Access::kAdminister, [&](CallLayers layers) {
+      *response = cubind::Explain(service_, *layers, *request, owner);
+      return absl::OkStatus();
     });
   }
 

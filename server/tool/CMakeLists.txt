@@ -1,5 +1,6 @@
 add_library(cubind_server_tool STATIC
   deposited.cc
+  differences.cc
   earlier_results.cc
   kinship.cc
   known_fields.cc
@@ -9,9 +10,11 @@ add_library(cubind_server_tool STATIC
   nvrtc.cc
   nvrtc_log.cc
   outcome.cc
+  plain_words.cc
   recipe_diff.cc
   source.cc
   source_text.cc
   targets.cc
+  term_diff.cc
   tool.cc)
 target_link_libraries(cubind_server_tool PUBLIC cubind_server_toolchain cubind_worker_channel)

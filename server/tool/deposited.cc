@@ -9,6 +9,7 @@
 #include "cache/keys.h"
 #include "cache/rejections.h"
 #include "server/tool/known_fields.h"
+#include "server/tool/term_diff.h"
 
 namespace cubind {
 namespace {
@@ -112,7 +113,9 @@ class Deposited final : public Tool {
     // Version 1 has no such field, and its entries are still told from those of another salt.
     if (task.key_version() > 1) hasher.Field("key version", absl::StrCat(task.key_version()));
     hasher.Field("input", task.deposited().input());
-    for (const std::string& term : task.options()) hasher.Field("term", term);
+    for (const std::string& term : task.options()) {
+      if (!IsNote(term)) hasher.Field("term", term);
+    }
     return hasher.Finish();
   }
 
@@ -128,10 +131,17 @@ class Deposited final : public Tool {
         .Finish();
   }
 
-  std::vector<std::string> Differences(const records::Task& before,
-                                       const records::Task& after) const override {
-    if (before.deposited().input() == after.deposited().input()) return {};
-    return {"the source changed"};
+  // Unrelated work may have one input, such as none.
+  Digest InputKeyOf(const records::Task& task) const override {
+    return Hasher()
+        .Raw(HistoryKeyOf(task).view())
+        .Field("input", task.deposited().input())
+        .Finish();
+  }
+
+  void Compare(const records::Task& before, const records::Task& after,
+               Differences& found) const override {
+    CompareDeposits(before, after, found);
   }
 
   absl::StatusOr<v1::BuildRequest> RequestFor(const records::Recipe& recipe, const Arch& /*target*/,

@@ -4,7 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
+#include "base/cuda/kernel_names.h"
 
 namespace cubind {
 namespace {
@@ -23,20 +23,11 @@ Vocabulary VocabularyOf(absl::string_view text) {
   text = text.substr(0, kMaxText);
   const auto is_in_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
   Vocabulary vocabulary;
-  bool is_in_declaration = false;
   for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
     for (end = start; end < text.size() && is_in_word(text[end]);) ++end;
-    if (end == start) continue;
-    const absl::string_view word = text.substr(start, end - start);
-    vocabulary.words.insert(word);
-    if (word == "__global__") {
-      is_in_declaration = true;
-    } else if (is_in_declaration && !absl::EndsWith(word, "__") &&
-               absl::StartsWith(absl::StripLeadingAsciiWhitespace(text.substr(end)), "(")) {
-      vocabulary.kernels.insert(word);
-      is_in_declaration = false;
-    }
+    if (end > start) vocabulary.words.insert(text.substr(start, end - start));
   }
+  for (const absl::string_view kernel : KernelsIn(text)) vocabulary.kernels.insert(kernel);
   return vocabulary;
 }
 

@@ -8,7 +8,6 @@
 #include "base/os/file.h"
 #include "cache/keys.h"
 #include "server/tool/link_plan.h"
-#include "server/tool/recipe_diff.h"
 #include "server/tool/source.h"
 
 namespace cubind {
@@ -110,15 +109,13 @@ class NvJitLink final : public Tool {
     return recipes;
   }
 
-  std::vector<std::string> Differences(const records::Task& before,
-                                       const records::Task& after) const override {
+  void Compare(const records::Task& before, const records::Task& after,
+               Differences& found) const override {
     const records::Link& was = before.link();
     const records::Link& is = after.link();
-    std::vector<std::string> lines;
-    DiffContents(ContentsOf(was), ContentsOf(is), lines);
-    if (was.lto() != is.lto()) lines.emplace_back("another setting for LTO");
-    if (was.to_ptx() != is.to_ptx()) lines.emplace_back("another kind of output");
-    return lines;
+    found.CompareContents(ContentsOf(was), ContentsOf(is));
+    if (was.lto() != is.lto()) found.Add("another setting for LTO");
+    if (was.to_ptx() != is.to_ptx()) found.Add("another kind of output");
   }
 
   absl::StatusOr<v1::BuildRequest> RequestFor(const records::Recipe& recipe, const Arch& target,

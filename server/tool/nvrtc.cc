@@ -12,7 +12,6 @@
 #include "server/tool/kinship.h"
 #include "server/tool/known_fields.h"
 #include "server/tool/nvrtc_log.h"
-#include "server/tool/recipe_diff.h"
 #include "server/tool/source.h"
 #include "server/tool/targets.h"
 
@@ -183,23 +182,21 @@ class Nvrtc final : public Tool {
     return was && is ? AreOneProgram(was->data(), is->data(), is_file_name) : is_file_name;
   }
 
-  std::vector<std::string> Differences(const records::Task& before,
-                                       const records::Task& after) const override {
+  void Compare(const records::Task& before, const records::Task& after,
+               Differences& found) const override {
     const records::Compile& was = before.compile();
     const records::Compile& is = after.compile();
-    std::vector<std::string> lines;
-    if (was.text() != is.text()) lines.push_back(NameOf(after) + " changed");
-    DiffContents(ContentsOf(was), ContentsOf(is), lines);
+    if (was.text() != is.text()) found.Add(NameOf(after) + " changed");
+    found.CompareContents(ContentsOf(was), ContentsOf(is));
     if (was.name() != is.name() || was.working_directory() != is.working_directory()) {
-      lines.emplace_back("another folder, with real paths kept on one side or both");
+      found.Add("another folder, with real paths kept on one side or both");
     }
     if (was.strict() != is.strict() || was.toolkit_headers() != is.toolkit_headers()) {
-      lines.emplace_back("the server's toolkit headers were searched on one side alone");
+      found.Add("the server's toolkit headers were searched on one side alone");
     } else if (was.toolkit_folders() != is.toolkit_folders() &&
                before.key_version() == after.key_version() && before.library() == after.library()) {
-      lines.emplace_back("the toolkit gained or lost headers");
+      found.Add("the toolkit gained or lost headers");
     }
-    return lines;
   }
 
   absl::StatusOr<v1::BuildRequest> RequestFor(const records::Recipe& recipe, const Arch& target,

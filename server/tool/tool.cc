@@ -27,12 +27,14 @@ const Tool* Tool::For(const v1::BuildRequest& request) {
   return FindTool([&](const Tool* tool) { return tool->Takes(request); });
 }
 
+Digest Tool::InputKeyOf(const records::Task& task) const {
+  const std::vector<Input> inputs = InputsOf(task);
+  const std::string first = inputs.empty() ? "" : inputs.front().digest;
+  return Hasher().Field("history", kind()).Field("input", first).Finish();
+}
+
 std::vector<Digest> Tool::HistoryKeysOf(const records::Task& task) const {
-  std::vector<Digest> keys = {HistoryKeyOf(task)};
-  if (const std::vector<Input> inputs = InputsOf(task); !inputs.empty()) {
-    keys.push_back(Hasher().Field("history", kind()).Field("input", inputs[0].digest).Finish());
-  }
-  return keys;
+  return {HistoryKeyOf(task), InputKeyOf(task)};
 }
 
 const Tool* Tool::Of(const records::Task& task) {

@@ -10,6 +10,7 @@
 #include "absl/types/span.h"
 #include "base/cuda/arch.h"
 #include "protocol.pb.h"
+#include "server/tool/differences.h"
 #include "server/tool/plan.h"
 
 namespace cubind {
@@ -88,7 +89,9 @@ class Tool {
   virtual Digest HistoryKeyOf(const records::Task& task) const = 0;
   // Equal for a task and what it becomes with other headers, options, target or toolchain.
   virtual Digest SubjectOf(const records::Task& task) const { return HistoryKeyOf(task); }
-  // The lists in which `explain` looks for a task's relatives: by its name, and by its first input.
+  // Equal for the tasks of one main input.
+  virtual Digest InputKeyOf(const records::Task& task) const;
+  // The lists in which `explain` looks for a task's relatives: by its name, and by that input.
   std::vector<Digest> HistoryKeysOf(const records::Task& task) const;
   // Whether two of those are forms of one program, and do not just share a name.
   virtual bool AreRelated(const records::Task& /*before*/, const records::Task& /*after*/,
@@ -97,9 +100,9 @@ class Tool {
   }
   // The fields that hold the digest of a recipe by which an input was made.
   virtual std::vector<std::string*> MakersIn(records::Task& /*task*/) const { return {}; }
-  // Says in a few words each way in which the tasks differ, beyond library, target and options.
-  virtual std::vector<std::string> Differences(const records::Task& before,
-                                               const records::Task& after) const = 0;
+  // Adds each way in which the tasks differ, beyond library, target and a worker's options.
+  virtual void Compare(const records::Task& before, const records::Task& after,
+                       Differences& found) const = 0;
   // A request that builds the recipe again. Its offers stand in for the client's files.
   virtual absl::StatusOr<v1::BuildRequest> RequestFor(const records::Recipe& recipe,
                                                       const Arch& target,

@@ -8,7 +8,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/cuda/kernel_names.h"
 #include "base/os/file.h"
+#include "base/os/random_names.h"
 #include "base/plain/coder.h"
 #include "base/plain/strings.h"
 #include "base/status.h"
@@ -63,7 +65,7 @@ absl::Status ToolJob::MakeKey(bool keep_paths) {
   if (!input || !program) return absl::UnimplementedError("an input that cannot be read");
   request_.set_tool(call_.tool);
   request_.set_input_digest(input->bytes());
-  request_.set_name(std::string(FileNameOf(command_.input)));
+  SetName();
   request_.set_target(command_.target.empty() ? "default" : command_.target);
   request_.add_terms(kCallKeyVersion);
   request_.add_terms(absl::StrCat(call_.tool, "'s digest=", program->Hex()));
@@ -109,6 +111,22 @@ absl::Status ToolJob::MakeKey(bool keep_paths) {
     }
   }
   return absl::OkStatus();
+}
+
+// People know a temporary file, and any file of PTX, by its kernel.
+void ToolJob::SetName() {
+  constexpr size_t kLargestRead = size_t{16} << 20;
+  const std::string path = FromCaller(call_, command_.input);
+  std::string name(FileNameOf(WithoutRandomNames(path)));
+  const bool is_ptx = call_.tool == "ptxas";
+  const bool is_temporary = name != FileNameOf(path) || absl::StartsWith(name, "tmpxft_") ||
+                            (is_ptx && !IsSourceName(name));
+  if (is_ptx || (is_temporary && !command_.is_link)) {
+    const std::string kernel = FirstKernelIn(ReadFile(path, kLargestRead).value_or(""));
+    if (!kernel.empty()) name = is_temporary ? kernel : absl::StrCat(kernel, " in ", name);
+    if (kernel.empty() && is_temporary && is_ptx) name = "PTX without a kernel";
+  }
+  request_.set_name(name);
 }
 
 // A driver finds its toolkit from the name that it was called by, on PATH if need be.
@@ -160,7 +178,7 @@ std::string ToolJob::InputTerm(const std::string& path, int place) {
   // The manifest has its content too, but only so many manifests are kept for one key.
   const Digest digest = view_.Look(path, true).digest.value_or(Digest());
   return absl::StrCat(folders_.Add(absl::StrCat("input", place), FolderOf(path), Use::kHeaders),
-                      FileNameOf(path), ", whose digest is ", digest.Hex());
+                      FileNameOf(path), "'s digest=", digest.Hex());
 }
 
 std::string ToolJob::HostCompilerTerm(const std::string& path) {

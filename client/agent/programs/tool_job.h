@@ -51,6 +51,7 @@ class ToolJob {
 
  private:
   absl::Status MakeKey(bool keep_paths);
+  void SetName();
   absl::Status FindDriver();
   void AddSettings();
   std::string InputTerm(const std::string& path, int place);

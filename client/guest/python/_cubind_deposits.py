@@ -60,6 +60,14 @@ class Request:
         """Each is best written as NAME=VALUE, which `cubind explain` can compare."""
         self._parts += [(_TERM, term, "", "") for term in terms]
 
+    def add_note(self, name: str, value: str) -> None:
+        """Describes the main input for `cubind explain`, and is no part of the key.
+
+        If the input differs, that shows the notes that do. Of those that are digests it names only
+        the first, and only if no other differs.
+        """
+        self.add_terms(f"\0{name}={value}")
+
     def add_file(self, label: str, path: str, is_run: bool = False) -> None:
         """Its content counts, and not where it is. If the maker runs it, that is not served."""
         self._add_content(_PROGRAM if is_run else _FILE, label, path)
@@ -79,7 +87,7 @@ class Request:
 
     def add_origin(self, path: str) -> None:
         """Where the source is. This counts only under --keep-paths."""
-        self._parts.append((_ORIGIN, "origin", os.path.abspath(path), ""))
+        self._parts.append((_ORIGIN, "the source's path", os.path.abspath(path), ""))
 
     def add_folder(self, label: str, path: str) -> None:
         """What "/@LABEL" means in the files that a maker saw. By itself it does not count."""
@@ -181,7 +189,7 @@ def turn(kind: int, claim: str = "") -> Iterator[bool]:
 
 
 def report_passed(tool: str, reason: str, name: str = "a kernel") -> None:
-    if "CUBIND_RUN_SUMMARY_PID" in os.environ and (agent := _connect()):
+    if agent := _connect():
         _exchange(agent, _encode((_TALLY, _PASSED, f"{name} with {tool}", reason, 0.0, tool)))
 
 

@@ -70,7 +70,6 @@ CompilerReply AskAgent(CompilerCall request, const Library& library) {
 }
 
 void ReportPassed(const char* tool, std::string_view reason) {
-  if (ThisRun::Get().summary_process == 0) return;
   WithAgent([&](const SocketAddress& agent) {
     AgentLine::Tell(agent, {Tally::Kind::kPassed, "a call", std::string(reason), 0, tool});
   });

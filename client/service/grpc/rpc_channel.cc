@@ -88,6 +88,7 @@ class GrpcChannel final : public RpcChannel {
 
   void Prepare(grpc::ClientContext& context) const {
     context.AddMetadata("cubind-client", spec_.client_name);
+    if (!spec_.owner.empty()) context.AddMetadata(kOwnerMetadata, spec_.owner);
     if (!spec_.layers.empty()) context.AddMetadata(kLayersMetadata, spec_.layers);
     if (!channel_.authorization.empty()) {
       context.AddMetadata("authorization", channel_.authorization);

@@ -34,6 +34,8 @@ struct ChannelSpec {
   Endpoint endpoint;
   Settings settings;
   std::string client_name;
+  // For a named server.
+  std::string owner;
   // The rest is for the user's own daemon: a serialised v1::Layers that goes with each call, and
   // who hears what comes with each answer.
   std::string layers;

@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import functools
+import hashlib
 import inspect
 import json
 import os
@@ -21,12 +22,15 @@ from types import ModuleType
 from typing import Any, Callable, Iterator
 
 import _cubind_deposits as deposits
+from _cubind_mlir import hold_paths
 from _cubind_triton_settings import Declined, has_text, identity, setting_terms
 
 Stage = Callable[[Any, "dict[str, Any]"], Any]
 
-_LOCATION = re.compile(r'(?<=loc\(")([^"]*)(?=":\d)')
+_LINES = re.compile(r'(?<="):\d+:\d+')
 _METADATA = "metadata.json"
+# Triton's own key, and two that count in other terms.
+_UNKEYED = {"hash", "extern_libs", "triton_version"}
 
 _has_set_up_llvm = False
 # Its `leases` end with the call of Triton's compile that this thread is in.
@@ -80,10 +84,21 @@ def _set_up_llvm(make_ptx: Stage) -> None:
             make_ptx("define ptx_kernel void @nothing() { ret void }", {})
 
 
-def _unescaped(text: str) -> str:
-    """MLIR writes a byte as a backslash and two hexadecimal digits, and doubles a backslash."""
-    escape = re.compile(rb"\\(?:\\|([0-9A-F]{2}))")
-    return os.fsdecode(escape.sub(lambda m: bytes([int(m[1] or b"5C", 16)]), text.encode()))
+def _describe(request: deposits.Request, source: Any) -> None:
+    """What `explain` can name when the front end has made something else of the kernel."""
+    function = getattr(source, "fn", source)
+    request.add_note("the source", _digest(function.src))
+    for name, kind in source.signature.items():
+        request.add_note(f"the type of {name}", str(kind))
+    for (place, *inner), value in source.constants.items():
+        if not inner and " at 0x" not in str(value):
+            request.add_note(function.arg_names[place], str(value))
+    aligned = [function.arg_names[place] for (place, *_), hints in source.attrs.items() if hints]
+    request.add_note("the arguments that are multiples of 16", f"({', '.join(aligned)})")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 class _Folder:
@@ -128,14 +143,18 @@ class _Kernel:
         request.add_terms(f"Triton's digest={identity()}", *setting_terms())
         request.add_terms(f"language={getattr(source, 'language', None)}")
         # Both follow from the version of ptxas, but Triton remembers that of an earlier one.
-        for name in ("get_ptx_version_from_options", "get_features"):
-            request.add_terms(f"{name}={_call(names[name], options, arch)}")
+        version = _call(names["get_ptx_version_from_options"], options, arch)
+        features = _call(names["get_features"], options, arch)
+        request.add_terms(f"the version of PTX={version} ({features})")
+        request.add_terms(f"Triton's version={sys.modules['triton'].__version__}")
         for name, path in options.extern_libs:
             request.add_file(name, path)
         ptxas = _ptxas_of(names, arch)
         if ptxas:
             request.add_file("ptxas", ptxas, is_run=True)
         request.add_origin(getattr(source, "path", None) or inspect.getfile(source.fn.fn))
+        with contextlib.suppress(Exception):  # A file of IR has no arguments.
+            _describe(request, source)
 
         self._last = "cubin" if ptxas else "ptx"
         self._metadata: dict[str, str] | None = None  # Before the first stage, as JSON.
@@ -181,14 +200,12 @@ class _Kernel:
     def _find(self, first: str, text: str, metadata: dict[str, str]) -> Any:
         request = self._request
         request.add_terms(f"stages={first} to {self._last}")
-        # The metadata starts as the target and the options. The hash is Triton's own key.
-        request.add_terms(
-            *(f"{key}={metadata[key]}" for key in sorted(metadata.keys() - {"hash", "extern_libs"}))
-        )
-        numbers: dict[str, str] = {}
-        text = _LOCATION.sub(lambda path: numbers.setdefault(path[0], str(len(numbers))), text)
-        for path, number in numbers.items():
-            request.add_held_path(f"source{number}", _unescaped(path))
+        # The metadata starts as the target and the options.
+        request.add_terms(*(f"{key}={metadata[key]}" for key in sorted(metadata.keys() - _UNKEYED)))
+        text = hold_paths(request, text)
+        code = _digest(_LINES.sub("", text))
+        request.add_note("a function or constant that the kernel uses", code)
+        request.add_note("the kernel's line numbers", _digest(text))
         return request.find(text.encode())
 
     @staticmethod
