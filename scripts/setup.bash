@@ -60,14 +60,22 @@ fetch_wheels() {
   mv "$folder.partial" "$folder"
 }
 
-# fetch_torch FOLDER VERSION [BUILD]: PyTorch for the CPU, run as FOLDER/bin/python.
-# It is conda-forge's, since PyPI's build cannot be loaded without gigabytes of CUDA's libraries.
-fetch_torch() {
+# fetch_conda FOLDER PACKAGE...: an environment of conda-forge's packages.
+fetch_conda() {
   fetch_wheels "$downloads/rattler" 'py-rattler>=0.30,<0.31'
   PYTHONPATH=$downloads/rattler:$root/python/wheel_build python3 -B -c '
 import pathlib, sys, conda_packages
-conda_packages.fetch(pathlib.Path(sys.argv[1]), sys.argv[2:])' "$1" python=3.11 \
-    "pytorch ==$2 ${3:-cpu_generic}*"
+conda_packages.fetch(pathlib.Path(sys.argv[1]), sys.argv[2:])' "$@"
+}
+
+# fetch_torch FOLDER VERSION [BUILD]: PyTorch for the CPU, run as FOLDER/bin/python.
+# It is conda-forge's, since PyPI's build cannot be loaded without gigabytes of CUDA's libraries.
+fetch_torch() { fetch_conda "$1" python=3.11 "pytorch ==$2 ${3:-cpu_generic}*"; }
+
+# fetch_jax FOLDER VERSION: JAX for the CPU.
+fetch_jax() {
+  fetch_wheels "$1" "jax==$2" "jaxlib==$2" ml-dtypes==0.5.3 numpy==2.2.6 opt-einsum==3.4.0 \
+    scipy==1.15.3
 }
 
 # Whether the folder holds nvcc, NVRTC and nvJitLink of CUDA 12 or newer.
@@ -147,10 +155,12 @@ prepare_tests() {
     nvidia-cuda-tileiras==13.5.79 nvidia-nvjitlink==13.5.79 nvidia-nvvm==13.5.79 \
     typing-extensions==4.16.0
   fetch_torch "$downloads/torch" 2.10.0
+  fetch_jax "$downloads/jax" 0.10.2
   # shellcheck disable=SC2034 # The scripts use it.
   test_options=(-DCUBIND_BUILD_TESTS=ON -DCUBIND_TEST_CUDA12="$downloads/cuda12"
     -DCUBIND_TEST_PYTHON_PACKAGES="$downloads/python" -DCUBIND_TEST_WARP="$downloads/warp"
     -DCUBIND_TEST_CUTILE="$downloads/cutile" -DCUBIND_TEST_TORCH="$downloads/torch/bin/python"
+    -DCUBIND_TEST_JAX="$downloads/jax" -DCUBIND_TEST_JAX_PYTHON=
     -DCUBIND_TEST_TRITONS="$downloads/triton-old;$downloads/triton-new")
 }
 
