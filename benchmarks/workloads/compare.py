@@ -26,14 +26,15 @@ from pathlib import Path
 from typing import TypeVar
 
 PROGRAMS = ["cupy", "torch", "numba", "cuda_core", "triton", "inductor", "nvcc", "jax", "extension"]
-# It needs flashinfer-python, so it runs only when it is named.
-OPTIONAL = ["flashinfer"]
+PROGRAMS += ["tuned"]
+# They need flashinfer-python and transformers, so they run only when they are named.
+OPTIONAL = ["flashinfer", "llm"]
 PARTS = [*PROGRAMS, "attention", "packs", "changed", "ranks", "nvcc_ranks", "idle"]
 # These use several cores each, so they run alone.
-WIDE = ["inductor", "nvcc", "jax"]
+WIDE = ["inductor", "tuned", "llm", "nvcc", "jax"]
 # A deposit is verified when it is a hit, so these are run twice.
-DEPOSITING = ["triton", "inductor", "nvcc", "jax", "extension", "flashinfer"]
-PACKED = ["cupy", "nvcc", "triton"]
+DEPOSITING = ["triton", "inductor", "tuned", "llm", "nvcc", "jax", "extension", "flashinfer"]
+PACKED = ["cupy", "nvcc", "triton", "inductor", "tuned"]
 RANKS = 8
 # These would take a framework's cache out of the home folder, or cubind to another server.
 UNSET = (

@@ -22,15 +22,17 @@ constexpr Settings::Row kSettingRows[] = {
      "A version such as 12.9, an id, or a folder"},
     {&Settings::keep_paths, "CUBIND_KEEP_PATHS", "--keep-paths", "",
      "Share no result with another folder, whatever it holds"},
-    {&Settings::accept, "CUBIND_ACCEPT", "--accept", "paths",
-     "Take results that hold another checkout's folders, in __FILE__, asserts and debug "
-     "information"},
+    {&Settings::accept, "CUBIND_ACCEPT", "--accept", "paths,framework-keys",
+     "paths: take results that hold another checkout's folders, in __FILE__, asserts and debug "
+     "information. framework-keys: share torch.compile's graphs by PyTorch's own key"},
     {&Settings::allow_paths, "CUBIND_ALLOW_PATH", "--allow-path", "PATH",
      "A file or folder that the server may be given; may be repeated"},
 };
 
 constexpr std::string_view kAcceptSeparators = ", ";
 constexpr std::string_view kAcceptPaths = "paths";
+// The adapter for PyTorch reads this one.
+constexpr std::string_view kAcceptFrameworkKeys = "framework-keys";
 
 std::string AsText(const std::string& text) { return text; }
 std::string AsText(bool is_on) { return is_on ? "1" : ""; }
@@ -67,8 +69,9 @@ void Settings::Export() const {
 
 std::string Settings::Problem() const {
   for (const std::string_view word : Pieces(accept, kAcceptSeparators)) {
-    if (word == kAcceptPaths) continue;
-    return Concat("--accept (CUBIND_ACCEPT) takes '", kAcceptPaths, "', not '", word, "'");
+    if (word == kAcceptPaths || word == kAcceptFrameworkKeys) continue;
+    return Concat("--accept (CUBIND_ACCEPT) takes '", kAcceptPaths, "' and '", kAcceptFrameworkKeys,
+                  "', not '", word, "'");
   }
   return "";
 }

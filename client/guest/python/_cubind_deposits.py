@@ -98,6 +98,10 @@ class Request:
         """All that are set. One counts only against a result whose maker found it unset."""
         self._parts += [(_SET_VARIABLE, name, "", "") for name in names]
 
+    def digest(self) -> bytes:
+        """Tells two requests of one process apart."""
+        return hashlib.sha256(_encode(self._parts)).digest()
+
     def find(self, main_input: bytes) -> dict[str, bytes] | Lease | None:
         """The files, or the lease to make them, or None. It waits while another has the lease."""
         return self._ask(_FIND_OR_MAKE, main_input)

@@ -1,0 +1,143 @@
+"""Sees which Python code a thread runs.
+
+From Python 3.12 that costs next to nothing, since a function of no interest is reported once.
+Earlier versions must trace or profile the thread, which about halves its speed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+import threading
+from types import FrameType
+from typing import Any, Callable, Iterator
+
+# What these call, such as a log's handler or a finder of modules, gives the work no result.
+_BYSTANDERS = (
+    *("_frozen_importlib", "importlib", "inspect", "linecache", "logging", "multiprocessing"),
+    *("tqdm", "warnings"),
+)
+# CPython has given the others to debuggers, coverage, profilers and optimizers.
+_TOOL_IDS = (4, 3)
+
+_monitoring: Any = getattr(sys, "monitoring", None)
+_lock = threading.Lock()
+_witnesses: dict[int, Witness] = {}
+_collector = 0  # The thread that is collecting garbage, which runs anybody's finalizers.
+_tool: int | None = None
+
+
+class Witness:
+    """Watches its own thread. What `describe` says of a frame that starts, it gives to `tell`.
+
+    Code of which that has nothing to say may not be shown again, to any witness.
+    """
+
+    def __init__(
+        self, describe: Callable[[FrameType], str | None], tell: Callable[[str], None]
+    ) -> None:
+        self._describe, self._tell = describe, tell
+        self._examined: dict[int, object] = {}
+        self._base: FrameType | None = None
+        self._set_callback: Callable[[Any], None] = lambda _callback: None
+
+    def start(self, base: FrameType) -> bool:
+        """Watches what `base` calls. False if another tool has taken the means."""
+        global _tool
+        with _lock:
+            if _monitoring is None:
+                if sys.gettrace() and sys.getprofile():
+                    return False
+                self._set_callback = sys.setprofile if sys.gettrace() else sys.settrace
+                self._set_callback(self._callback())
+            elif _tool is None:
+                _tool = next((i for i in _TOOL_IDS if _monitoring.get_tool(i) is None), None)
+                if _tool is None:
+                    return False
+                _monitoring.use_tool_id(_tool, "cubind")
+                _monitoring.register_callback(_tool, _monitoring.events.PY_START, _on_start)
+            if not _witnesses:
+                _set_active(True)
+            self._base = base
+            _witnesses[threading.get_ident()] = self
+        return True
+
+    def stop(self) -> None:
+        if self._base is None:
+            return
+        self._base = None
+        self._set_callback(None)
+        with _lock:
+            del _witnesses[threading.get_ident()]
+            if not _witnesses:
+                _set_active(False)
+
+    def examine(self, frame: FrameType) -> bool:
+        """Whether its code need not be looked at again."""
+        if not (text := self._describe(frame)):
+            return True
+        if _collector == threading.get_ident():
+            return False
+        caller: FrameType | None = frame
+        while caller and caller is not self._base:
+            module = caller.f_globals.get("__name__")
+            if isinstance(module, str) and module.partition(".")[0] in _BYSTANDERS:
+                return False
+            caller = caller.f_back
+        self._tell(text)
+        return False
+
+    def _callback(self) -> Callable[[FrameType, str, Any], None]:
+        examined = self._examined
+
+        def on_event(frame: FrameType, event: str, _argument: Any) -> None:
+            if event == "call" and id(frame.f_code) not in examined and self.examine(frame):
+                examined[id(frame.f_code)] = frame.f_code
+
+        return on_event
+
+
+@contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    """Spares cubind's own work the cost of tracing."""
+    if witness := _witnesses.get(threading.get_ident()):
+        witness._set_callback(None)
+    try:
+        yield
+    finally:
+        if witness and witness._base:
+            witness._set_callback(witness._callback())
+
+
+def _on_start(_code: object, _offset: int) -> Any:
+    witness = _witnesses.get(threading.get_ident())
+    return _monitoring.DISABLE if witness and witness.examine(sys._getframe(1)) else None
+
+
+def _on_collection_start(phase: str, _info: object) -> None:
+    global _collector
+    if phase == "start":
+        _collector = threading.get_ident()
+
+
+def _on_collection_stop(phase: str, _info: object) -> None:
+    global _collector
+    if phase == "stop":
+        _collector = 0
+
+
+def _set_active(is_active: bool) -> None:
+    if is_active:
+        # Other callbacks are called in between.
+        gc.callbacks[:] = [_on_collection_start, *gc.callbacks, _on_collection_stop]
+    else:
+        for callback in _on_collection_start, _on_collection_stop:
+            with contextlib.suppress(ValueError):
+                gc.callbacks.remove(callback)
+    if _monitoring:
+        _monitoring.set_events(_tool, _monitoring.events.PY_START if is_active else 0)
+
+
+# Python calls these in any thread.
+CALLBACKS = (_on_start, _on_collection_start, _on_collection_stop)
