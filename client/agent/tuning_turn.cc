@@ -22,7 +22,7 @@ constexpr off_t kFirstCoreByte = 2;
 constexpr off_t kFirstClaimByte = kFirstCoreByte + CPU_SETSIZE;
 
 // Enough for ranks that go in step. Among unrelated programs somebody is nearly always timing.
-constexpr absl::Duration kWaitForTimings = absl::Seconds(1);
+constexpr absl::Duration kWaitForTimings = absl::Milliseconds(500);
 constexpr absl::Duration kWaitForCompiles = absl::Seconds(10);
 constexpr absl::Duration kWaitForCore = absl::Seconds(30);
 // A copy of the program cannot tell its own peak from what it inherited, so this stands in.
@@ -50,7 +50,7 @@ bool TryToTakeCore(int file, pid_t process) {
   cpu_set_t allowed;
   if (sched_getaffinity(process, sizeof allowed, &allowed) != 0) return false;
   const bool is_beside_timing = IsLocked(file, kTimingByte) && !IsLocked(file, kCompilingByte);
-  const double cores = std::min<double>(CPU_COUNT(&allowed), quota) / (is_beside_timing ? 4 : 1);
+  const double cores = std::min<double>(CPU_COUNT(&allowed), quota) / (is_beside_timing ? 2 : 1);
   for (int core = 0, tried = 0; core < CPU_SETSIZE && tried < cores; ++core) {
     if (!CPU_ISSET(core, &allowed)) continue;
     if (SetLock(file, kFirstCoreByte + core, F_WRLCK)) return true;
@@ -79,9 +79,10 @@ void GiveTurn(const TurnQuery& query, Guest& guest) {
     SetLock(file, kTimingByte, F_RDLCK);
     AwaitTurn(guest, kWaitForCompiles, [&] { return !IsLocked(file, kCompilingByte); });
   } else {
-    is_granted = TryToClaim(file, query.claim) && AwaitTurn(guest, kWaitForCore, [&] {
-                   return TryToTakeCore(file, guest.process());
-                 });
+    const auto has_core = [&] {
+      return TryToTakeCore(file, guest.process()) || query.kind == TurnQuery::Kind::kOwnCompile;
+    };
+    is_granted = TryToClaim(file, query.claim) && AwaitTurn(guest, kWaitForCore, has_core);
     if (is_granted) memory.emplace(kMemoryOfCandidate, [&] { return !guest.is_gone(); });
   }
   guest.HaveDone<Progress>(TurnAnswer{is_granted}, [&] {

@@ -12,12 +12,14 @@ struct TurnQuery {
   static constexpr MessageKind kKind = MessageKind::kTurnQuery;
   enum class Kind : uint8_t {
     // Any number of guests compile together, or time together. Compiles that have waited in vain
-    // for the timings to end get only a quarter of the cores.
+    // for the timings to end get only half of the cores.
     kCompiling,
     kTiming,
     // A core and memory for the compile that `claim` names.
     kOneCompile,
-    kLast = kOneCompile,
+    // The same in place of a process that waits, and would have compiled. It waits for no core.
+    kOwnCompile,
+    kLast = kOwnCompile,
   };
 
   Kind kind = Kind::kCompiling;

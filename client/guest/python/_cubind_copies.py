@@ -185,9 +185,9 @@ class _Team:
         _cut_off(self._queue.fileno(), self._pipe)
         sys.stdout = sys.stderr = open(1, "w", errors="replace", closefd=False)  # noqa: SIM115
         vars(warnings)["_showwarnmsg"] = print
-        self._work(more)
+        self._work(more, deposits.OWN_COMPILE)
 
-    def _work(self, more: int) -> None:
+    def _work(self, more: int, kind: int = deposits.ONE_COMPILE) -> None:
         """`more` is how many copies may come from this one."""
         with tempfile.TemporaryFile() as output:
             os.dup2(output.fileno(), 1)
@@ -197,7 +197,7 @@ class _Team:
         job = self._next()
         while job:
             following = None
-            with deposits.turn(deposits.ONE_COMPILE, job.claim) as is_granted:
+            with deposits.turn(kind, job.claim) as is_granted:
                 if is_granted:
                     with contextlib.suppress(OSError):
                         while shares and self._queue.tell() < len(self._jobs) * _PLACE.size:

@@ -22,7 +22,7 @@ _PROGRESS, _TALLY, _QUERY, _ANSWER, _MADE = range(5)
 _TERM, _FILE, _PROGRAM, _HELD_PATH, _ORIGIN, _LIBRARY, _FOLDER, _SET_VARIABLE = range(8)
 _TURN_QUERY, _TURN_ANSWER = 13, 14
 _FIND_OR_MAKE, _PUT, _REPLACE, _FIND = range(4)
-COMPILING, TIMING, ONE_COMPILE = range(3)
+COMPILING, TIMING, ONE_COMPILE, OWN_COMPILE = range(4)
 _PASSED = 0
 # The agent speaks twice a second, so this much silence means that it is stuck.
 _PATIENCE_SECONDS = 4
