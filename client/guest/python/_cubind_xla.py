@@ -126,7 +126,7 @@ def _loaded(names: re.Pattern[str]) -> list[tuple[str, tuple[int, int, int], str
 
 
 def _add_loaded(request: deposits.Request, names: re.Pattern[str], label: str = "") -> None:
-    """JAX's libraries have no build id, and reading them takes longer than all of a run's hits."""
+    """JAX's newer libraries have no build id, and reading them takes longer than all of a run's hits."""
     if label and not _loaded(names):
         raise Declined(f"unknown build of {label}")
     for path, stamp, digest in _loaded(names):
@@ -136,7 +136,7 @@ def _add_loaded(request: deposits.Request, names: re.Pattern[str], label: str = 
         if digest:
             request.add_terms(f"{name}'s digest={digest}")
         else:
-            request.add_library(name, path)
+            request.add_file(name, path)
 
 
 def add_jaxlib(request: deposits.Request) -> None:

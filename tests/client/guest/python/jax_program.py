@@ -59,9 +59,9 @@ def factorized():
 
 def foreign(library):
     handler = jax.ffi.pycapsule(ctypes.CDLL(library).Fill)
-    jax.ffi.register_ffi_target("fill", handler, platform="cpu", api_version=0)
+    jax.ffi.register_ffi_target("fill", handler, platform="cpu")
     result = jax.ShapeDtypeStruct((), np.float32)
-    return jax.jit(jax.ffi.ffi_call("fill", result, custom_call_api_version=1))()
+    return jax.jit(jax.ffi.ffi_call("fill", result))()
 
 
 def spread(x=X):

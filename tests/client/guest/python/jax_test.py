@@ -14,6 +14,20 @@ from triton_test import CUBIND, HERE, HIT, MISS, Runs
 JAX = os.environ.get("CUBIND_TEST_JAX", "")
 PYTHON = os.environ.get("CUBIND_TEST_JAX_PYTHON") or sys.executable
 PROGRAM = HERE / "jax_program.py"
+HANDLER = """
+#include "xla/ffi/api/c_api.h"
+extern "C" XLA_FFI_Error* Fill(XLA_FFI_CallFrame* call) {
+  auto* question = call->extension_start;
+  if (question != nullptr && question->type == XLA_FFI_Extension_Metadata) {
+    XLA_FFI_Metadata* answer = ((XLA_FFI_Metadata_Extension*)question)->metadata;
+    answer->api_version.major_version = XLA_FFI_API_MAJOR;
+    answer->api_version.minor_version = XLA_FFI_API_MINOR;
+  } else {
+    *(float*)((XLA_FFI_Buffer*)call->rets.rets[0])->data = VALUE;
+  }
+  return nullptr;
+}
+"""
 
 
 def counts(hits=0, compiles=0, passed=0):
@@ -28,6 +42,8 @@ class JaxRuns(Runs):
         self.environment = {k: v for k, v in self.environment.items() if not k.startswith(own)}
         self.environment["PYTHONPATH"] = JAX
         self.environment["PYTHONPYCACHEPREFIX"] = str(Path(JAX, "bytecode"))
+        # From 0.12 on, JAX would pass a large constant as an argument.
+        self.environment["JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS"] = "false"
         self.call(CUBIND, "stats")
 
     def plain(self, *steps, program=PROGRAM, **variables):
@@ -132,9 +148,9 @@ class Calls(JaxRuns):
     def test_a_custom_call_counts_by_its_library(self):
         library = self.folder / "libfill.so"
         for value, summary in ((1, MISS), (2, MISS), (1, HIT)):
-            source = f"void Fill(float* out, const void** in) {{ *out = {value}; }}"
-            command = ("cc", "-shared", "-xc", "-", "-o", library)
-            subprocess.run(command, input=source, text=True, check=True)
+            options = ("-shared", "-fPIC", f"-I{JAX}/jaxlib/include", f"-DVALUE={value}")
+            command = ("c++", *options, "-xc++", "-", "-o", library)
+            subprocess.run(command, input=HANDLER, text=True, check=True)
             result = self.served(f"foreign:{library}", summary=summary)
             self.assertEqual(result, f"foreign: {value}.0\n")
 
