@@ -42,6 +42,10 @@ class Store {
   // Stores the records in order, so that a reader who sees one also sees those before it.
   virtual absl::Status Put(absl::Span<const Record> records) = 0;
 
+  // As Peek, for what no program is waiting for yet.
+  virtual absl::StatusOr<std::string> PeekInBackground(Table table, const Digest& key) {
+    return Peek(table, key);
+  }
   virtual bool Has(Table table, const Digest& key) { return Peek(table, key).ok(); }
   // Why it cannot be used in full now, if so.
   virtual absl::Status health() { return absl::OkStatus(); }
@@ -64,6 +68,7 @@ class Store {
 
   // ---- For a store that evicts by use. Get counts as one ----
 
+  virtual bool evicts_by_use() const { return false; }
   virtual absl::StatusOr<std::string> Peek(Table table, const Digest& key) {
     return Get(table, key);
   }

@@ -153,6 +153,12 @@ bool Tier::AddToList(const Digest& key, const std::string& item, int max_items) 
   return Put({{Table::kLists, key, seal_.Close(Table::kLists, key, list.SerializeAsString())}});
 }
 
+bool Tier::ReplaceList(const Digest& key, std::string item) {
+  records::List list;
+  list.add_items(std::move(item));
+  return Put({{Table::kLists, key, seal_.Close(Table::kLists, key, list.SerializeAsString())}});
+}
+
 template <typename Message>
 std::optional<Message> Tier::Unseal(Table table, const Digest& key,
                                     const absl::StatusOr<std::string>& sealed) {
@@ -166,7 +172,7 @@ std::optional<Message> Tier::Unseal(Table table, const Digest& key,
 
 // These two log the 1st, 2nd, 4th, 8th time and so on, since the log may share a full disk.
 bool Tier::NoteStoring(const absl::Status& status) {
-  if (!status.ok() && std::has_single_bit(++store_failures_)) {
+  if (!status.ok() && std::has_single_bit(++whole_.store_failures_)) {
     LogWarning(absl::StrCat("cannot store in the ", traits_.is_remote ? "shared " : "",
                             "cache: ", status.message()));
   }
@@ -176,7 +182,7 @@ bool Tier::NoteStoring(const absl::Status& status) {
 void Tier::DropDamaged(Table table, const Digest& key) {
   store_.Erase(table, key);
   if (traits_.damage_total != nullptr) ++*traits_.damage_total;
-  if (!std::has_single_bit(++damaged_records_)) return;
+  if (!std::has_single_bit(++whole_.damaged_records_)) return;
   LogWarning(seal_.is_signature()
                  ? "ignored the shared record " + key.Hex() + " in " + traits_.name +
                        ": it is damaged, forged, or " + seal_.Suspicion()

@@ -43,6 +43,9 @@ class Tier {
   // `store` must outlive this.
   Tier(Store& store, Seal seal, Traits traits)
       : store_(store), seal_(std::move(seal)), traits_(std::move(traits)) {}
+  // For a store that stands in front of `whole`'s, which counts what goes wrong in it.
+  Tier(Store& view, Tier& whole)
+      : store_(view), seal_(whole.seal_), traits_(whole.traits_), whole_(whole) {}
   // For the daemon's own store.
   explicit Tier(Store& store) : Tier(store, Seal::Checksum(), Traits()) {}
 
@@ -80,6 +83,8 @@ class Tier {
   // Puts the item first, and cuts the list to `max_items`. It leaves a list alone that it cannot
   // read.
   bool AddToList(const Digest& key, const std::string& item, int max_items);
+  // Makes the item the only one.
+  bool ReplaceList(const Digest& key, std::string item);
 
   const Seal& seal() const { return seal_; }
   Store& store() { return store_; }
@@ -101,6 +106,7 @@ class Tier {
   Store& store_;
   const Seal seal_;
   const Traits traits_;
+  Tier& whole_ = *this;
   VerifiedMemo<Blob> recent_blobs_;
   VerifiedMemo<records::Entry> recent_entries_;
   std::atomic<uint64_t> damaged_records_ = 0;

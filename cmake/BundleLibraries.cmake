@@ -59,6 +59,10 @@ function(point_at_bundled_libraries binary)
 endfunction()
 
 file(GLOB_RECURSE staged "${root}/bin/*" "${root}/lib/*" "${root}/libexec/*")
+# The courier's libraries, with an OpenSSL and notices of their own, are there already.
+if(EXISTS "${root}/lib/cubind/aws")
+  list(FILTER staged EXCLUDE REGEX "/lib/cubind/aws/[^/]+$|/cubind-bucket$")
+endif()
 set(binaries "")
 foreach(path IN LISTS staged)
   file(READ "${path}" magic LIMIT 4 HEX)

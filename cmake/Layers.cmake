@@ -31,6 +31,7 @@ set(rules
   base/plain/ "base/processor/"
   base/link/ "${plain}"
   base/ "absl/"
+  cache/bucket/courier/ "base/plain/|cache/bucket/courier_messages.h"
   cache/ "base/|absl/|cubind/v1/|records.pb.h"
   server/ "base/|absl/|cubind/v1/|cache/|proto/|[a-z.]+pb.h"
   client/include/ "cubind/"

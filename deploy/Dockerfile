@@ -21,8 +21,9 @@ RUN bash -ec 'source scripts/setup.bash; fetch_wheels /opt/cuda $CUDA_WHEELS' \
 FROM tools AS build
 ARG CMAKE_OPTIONS=""
 COPY . .
-RUN bash -ec 'source scripts/setup.bash; \
-      configure -DCUBIND_BUILD_{TESTS,BENCHMARKS,EXAMPLES}=OFF $CMAKE_OPTIONS; compile all' \
+RUN bash -ec 'source scripts/setup.bash; prepare_buckets; \
+      configure "$bucket_option" -DCUBIND_BUILD_{TESTS,BENCHMARKS,EXAMPLES}=OFF $CMAKE_OPTIONS; \
+      compile all' \
  && cd build && cpack -G TGZ \
  && mkdir /opt/cubind && tar -xzf cubind-*.tar.gz -C /opt/cubind --strip-components=1
 

@@ -5,13 +5,14 @@ Each file goes through its own tool. Then the command lines of the chart, the Co
 systemd unit are run on loopback, with their paths moved into a temporary folder, and must serve a
 compile.
 
-It needs a build of cubind; helm, promtool, docker-compose (or docker compose), systemd-analyze,
+It needs the build of scripts/test; helm, promtool, docker-compose (or docker compose), systemd-analyze,
 openssl and valkey-server or redis-server; and Python's pyyaml, grpcio and grpcio-tools.
 """
 
 import argparse
 import base64
 import contextlib
+import importlib
 import json
 import os
 import re
@@ -74,10 +75,12 @@ def moved(words: Sequence[str], moves: Mapping[str, str]) -> list[str]:
 
 
 @contextlib.contextmanager
-def serving(words: Sequence[str], ready: str) -> Iterator[None]:
+def serving(
+    words: Sequence[str], ready: str, env: Mapping[str, str] | None = None
+) -> Iterator[None]:
     """Runs a server while the block does. SIGTERM must end it cleanly."""
     with tempfile.NamedTemporaryFile() as log:
-        server = subprocess.Popen(words, stdout=log, stderr=log)
+        server = subprocess.Popen(words, stdout=log, stderr=log, env=env)
         try:
             deadline = time.monotonic() + 120
             while ready not in (text := Path(log.name).read_text()):
@@ -190,6 +193,45 @@ def check_chart(folder: Path) -> None:
         check_python_example(folder, {**client, "CUBIND_SERVER": f"tls://localhost:{grpc}"})
 
 
+def check_buckets(folder: Path) -> None:
+    """The chart's replicas, and then the example's pods, share through MinIO."""
+    sys.path.insert(0, str(DEPLOY.parent / "tests/bucket"))
+    servers = importlib.import_module("servers")
+    build = Path(shutil.which("cubind") or "").parents[1]
+    with servers.Minio(build / "minio/bin/minio", folder) as minio:
+        values = f"url=s3://{servers.BUCKET}/chart endpoint={minio.url} credentialsSecret=keys"
+        manifests = render(*(f"--set=sharedCache.{value}" for value in values.split()))
+        expect(("Deployment", "cubind-valkey") not in manifests, "a bucket comes with a Valkey")
+        pod = manifests["StatefulSet", "cubind"]["spec"]["template"]["spec"]
+        replica = pod["containers"][0]
+        expect(("ServiceAccount", pod["serviceAccountName"]) in manifests, "no service account")
+        expect(replica["envFrom"] == [{"secretRef": {"name": "keys"}}], "the keys are not passed")
+        base = servers.clean_environment(folder) | minio.variables()
+        env = base | {each["name"]: each["value"] for each in replica["env"]}
+        expect(env["AWS_ENDPOINT_URL_S3"] == minio.url, "the endpoint is not passed")
+        moves = {**mount_secrets(folder, pod, manifests), "0.0.0.0": "127.0.0.1"}
+        ports = [(free_port(), free_port()) for _ in range(2)]
+        with contextlib.ExitStack() as running:
+            for grpc, http in ports:
+                own = {"7420": grpc, "7421": http, "/var/cache/cubind": f"{folder}/cache-{grpc}"}
+                words = moved(replica["command"] + replica["args"], moves | own)
+                running.enter_context(serving(words, " is ready", env))
+            expect_sharing(folder, ports, example_pod_variables(folder, manifests))
+
+        *_, job = yaml.safe_load_all((DEPLOY / "helm/bucket-job.yaml").read_text())
+        app = job["spec"]["template"]["spec"]["containers"][0]
+        (folder / "secret").write_text(os.urandom(32).hex())
+        moves = {"YOUR_BUCKET": servers.BUCKET, "/etc/cubind": str(folder)}
+        env = base | {each["name"]: moved([each["value"]], moves)[0] for each in app["env"]}
+        tool = ["nvcc", "-cubin", f"{folder}/fill.cu", "-o", f"{folder}/job.cubin"]
+        for number, summary in enumerate(["1 compile,", "1 hit,"]):
+            env["CUBIND_CACHE_DIR"] = f"{folder}/pod-{number}"
+            words = [*app["command"][:-2], *tool]
+            said = subprocess.run(words, env=env, capture_output=True, text=True).stderr
+            subprocess.run(["cubind", "stop"], env=env, capture_output=True)
+            expect(summary in said, f"the example's pods did not share: {said}")
+
+
 def check_monitoring(folder: Path, metrics: str) -> None:
     run("promtool", "check", "metrics", stdin=metrics)
     run("promtool", "check", "config", DEPLOY / "compose/prometheus.yaml")
@@ -272,7 +314,7 @@ def main() -> None:
     os.environ["PATH"] = f"{programs}:{os.environ['PATH']}"
     for name in [name for name in os.environ if name.startswith("CUBIND_")]:
         del os.environ[name]
-    for check in (check_chart, check_compose, check_systemd):
+    for check in (check_chart, check_buckets, check_compose, check_systemd):
         with tempfile.TemporaryDirectory() as folder:
             check(Path(folder))
         print(f"{check.__name__}: passed", flush=True)

@@ -60,12 +60,10 @@ fetch_wheels() {
   mv "$folder.partial" "$folder"
 }
 
-# fetch_conda FOLDER PACKAGE...: an environment of conda-forge's packages.
+# fetch_conda FOLDER SPEC...: makes the folder an environment of conda-forge's packages.
 fetch_conda() {
   fetch_wheels "$downloads/rattler" 'py-rattler>=0.30,<0.31'
-  PYTHONPATH=$downloads/rattler:$root/python/wheel_build python3 -B -c '
-import pathlib, sys, conda_packages
-conda_packages.fetch(pathlib.Path(sys.argv[1]), sys.argv[2:])' "$@"
+  PYTHONPATH=$downloads/rattler python3 -B "$root/python/wheel_build/conda_packages.py" "$@"
 }
 
 # fetch_torch FOLDER VERSION [BUILD]: PyTorch for the CPU, run as FOLDER/bin/python.
@@ -76,6 +74,12 @@ fetch_torch() { fetch_conda "$1" python=3.11 "pytorch ==$2 ${3:-cpu_generic}*"; 
 fetch_jax() {
   fetch_wheels "$1" "jax==$2" "jaxlib==$2" ml-dtypes==0.5.3 numpy==2.2.6 opt-einsum==3.4.0 \
     scipy==1.15.3
+}
+
+# Gets AWS's libraries, which Debian 12 lacks, and sets `bucket_option` to their CMake option.
+prepare_buckets() {
+  fetch_conda "$downloads/aws" 'aws-c-auth 1.0.*' --notices 'aws-c-.*|s2n|openssl'
+  bucket_option=-DCUBIND_AWS_ROOT=$downloads/aws
 }
 
 # Whether the folder holds nvcc, NVRTC and nvJitLink of CUDA 12 or newer.
@@ -156,8 +160,11 @@ prepare_tests() {
     typing-extensions==4.16.0
   fetch_torch "$downloads/torch" 2.10.0
   fetch_jax "$downloads/jax" 0.10.2
+  prepare_buckets
+  fetch_conda "$downloads/minio" 'minio-server ==2025.01.20.14.49.07'
   # shellcheck disable=SC2034 # The scripts use it.
-  test_options=(-DCUBIND_BUILD_TESTS=ON -DCUBIND_TEST_CUDA12="$downloads/cuda12"
+  test_options=("$bucket_option" -DCUBIND_TEST_MINIO="$downloads/minio/bin/minio"
+    -DCUBIND_BUILD_TESTS=ON -DCUBIND_TEST_CUDA12="$downloads/cuda12"
     -DCUBIND_TEST_PYTHON_PACKAGES="$downloads/python" -DCUBIND_TEST_WARP="$downloads/warp"
     -DCUBIND_TEST_CUTILE="$downloads/cutile" -DCUBIND_TEST_TORCH="$downloads/torch/bin/python"
     -DCUBIND_TEST_JAX="$downloads/jax" -DCUBIND_TEST_JAX_PYTHON=

@@ -28,6 +28,7 @@ set_tests_properties(CudaHeaders.TheSourcesCompile PROPERTIES
   ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts LABELS cuda-version SKIP_RETURN_CODE 77)
 
 add_subdirectory(base)
+add_subdirectory(bucket)
 add_subdirectory(cache)
 add_subdirectory(cli)
 add_subdirectory(client)

@@ -15,6 +15,7 @@ ALLOWED = {
     "this user cannot mount an image": "a container may lack loop devices",
     "cannot limit a control group": "a container's groups may be read-only",
     "to mount with FUSE": "a container may lack /dev/fuse",
+    "cannot listen on port 443": "only root may, and only if nothing else does",
 }
 
 refused = [

@@ -1,5 +1,6 @@
 add_library(cubind_net STATIC
   address.cc
+  bucket_variables.cc
   credential_files.cc
   host_lookup.cc
   listening_socket.cc

@@ -23,6 +23,7 @@ class FolderStore : public Store {
 
   absl::StatusOr<std::string> Get(Table table, const Digest& key) override;
   absl::StatusOr<std::string> Peek(Table table, const Digest& key) override;
+  bool evicts_by_use() const override { return true; }
   void Touch(Table table, const Digest& key) override;
   absl::Status Put(absl::Span<const Record> records) override;
   absl::Status health() override { return guard_.health(); }

@@ -26,11 +26,20 @@ std::optional<Blob> Layers::PeekBlob(absl::string_view digest) {
   return std::nullopt;
 }
 
+void Layers::Flush() {
+  if (shared() == nullptr) return;
+  has_left_uploads_ = !set_->shared.Flush() && shared()->store().health().ok();
+}
+
 std::vector<std::string> Layers::Problems() const {
   std::vector<std::string> problems;
   if (!set_->fault.ok()) {
     problems.push_back(absl::StrCat("going on without ", set_->lacks_seal ? "packs and " : "",
                                     "the shared cache: ", set_->fault.message()));
+  }
+  if (has_left_uploads_) {
+    problems.push_back(absl::StrCat("not waiting for the last uploads to ",
+                                    set_->shared.tier->traits().name, ", which is too slow"));
   }
   if (!has_looked_) return problems;
   problems.insert(problems.end(), lower_.problems.begin(), lower_.problems.end());

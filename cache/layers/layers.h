@@ -41,9 +41,16 @@ class Layers {
   // From the first tier that has it. It does not count as a use.
   std::optional<Blob> PeekBlob(absl::string_view digest);
 
-  // Both are null without a shared tier.
+  // These are null without a shared tier.
   Tier* shared() { return set_->shared.tier.get(); }
   Leases* leases() { return set_->shared.leases.get(); }
+  Errands* uploads() { return set_->shared.uploads.get(); }
+  // Also for a request that names no program.
+  std::shared_ptr<Itinerary> ItineraryOf(const v1::Program& program, absl::string_view target) {
+    return shared() == nullptr ? nullptr : set_->shared.itineraries->For(program, target);
+  }
+  // As SharedTier::Flush. What goes wrong is among the problems.
+  void Flush();
   const LayerSet& set() const { return *set_; }
 
   // What is known to be wrong with the tiers that this call has looked at.
@@ -54,6 +61,7 @@ class Layers {
   const std::shared_ptr<LayerSet> set_;
   absl::once_flag look_;
   std::atomic<bool> has_looked_ = false;
+  std::atomic<bool> has_left_uploads_ = false;
   PackShelf::Contents lower_;
 };
 

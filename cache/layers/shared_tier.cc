@@ -5,12 +5,15 @@
 #include "absl/strings/str_split.h"
 #include "base/os/cache_folder.h"
 #include "base/status.h"
+#include "cache/bucket/shared_bucket.h"
 #include "cache/folder/shared_folder.h"
 #include "cache/layers/owning_tier.h"
 #include "cache/valkey/shared_valkey.h"
 
 namespace cubind {
 namespace {
+
+constexpr int kMaxUploadsAtOnce = 16;
 
 struct SharedKind {
   absl::string_view schemes;  // With spaces between them.
@@ -21,6 +24,7 @@ struct SharedKind {
 
 constexpr SharedKind kSharedKinds[] = {
     {"file", "/ABSOLUTE/PATH or file:///ABSOLUTE/PATH for a folder", OpenFolderUrl},
+    {"s3", "s3://BUCKET/PREFIX for a bucket", OpenBucketUrl},
     {"redis rediss valkey valkeys",
      "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE] for Valkey or Redis (rediss:// for TLS)",
      OpenValkeyUrl},
@@ -56,12 +60,22 @@ absl::StatusOr<SharedTier> SharedTier::Open(const v1::Layers& setting, const Sea
   const absl::string_view url = absl::StripAsciiWhitespace(setting.shared_cache());
   if (url.empty() && setting.network_folder().empty()) return SharedTier();
   CUBIND_ASSIGN_OR_RETURN(const SharedStore shared, OpenSharedStore(url, setting, seal));
-  return SharedTier{MakeOwningTier(shared.store, seal,
+  SharedTier opened{MakeOwningTier(shared.store, seal,
                                    {.origin = v1::ORIGIN_SHARED_CACHE,
                                     .is_remote = true,
                                     .name = shared.name,
                                     .damage_total = &damage_total}),
-                    shared.leases};
+                    shared.leases, std::make_shared<Errands>(*shared.store, kMaxUploadsAtOnce)};
+  opened.itineraries = std::make_shared<Itineraries>(*opened.tier, *opened.uploads);
+  return opened;
+}
+
+bool SharedTier::Flush() const {
+  if (!tier) return true;
+  // An itinerary learns of a result as that is uploaded.
+  const bool has_uploaded = uploads->Await();
+  itineraries->Close();
+  return has_uploaded && uploads->Await();
 }
 
 }  // namespace cubind

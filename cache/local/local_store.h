@@ -47,6 +47,7 @@ class LocalStore : public Store {
   absl::StatusOr<std::string> Peek(Table table, const Digest& key) override;
   bool Has(Table table, const Digest& key) override;
   // Counts as a use without reading.
+  bool evicts_by_use() const override { return true; }
   void Touch(Table table, const Digest& key) override;
 
   absl::StatusOr<std::vector<EntryUse>> ListEntries() override;

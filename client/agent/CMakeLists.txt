@@ -18,8 +18,8 @@ target_link_libraries(cubind_programs PUBLIC cubind_connection)
 
 add_executable(cubind-agent
   agent.cc compiler_job.cc exchange.cc framework_deposit.cc framework_view.cc guest.cc
-  host_first.cc library_builds.cc main.cc memory_turn.cc process_watch.cc report.cc report_file.cc
-  summary.cc tool_deposit.cc tuning_turn.cc watched_service.cc)
+  host_first.cc last_uploads.cc library_builds.cc main.cc memory_turn.cc process_watch.cc report.cc
+  report_file.cc summary.cc tool_deposit.cc tuning_turn.cc watched_service.cc)
 target_link_libraries(cubind-agent PRIVATE
   cubind_cuda_headers cubind_programs nlohmann_json::nlohmann_json)
 set_target_properties(cubind-agent PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CUBIND_LIBEXEC_DIRECTORY})

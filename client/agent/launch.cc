@@ -66,6 +66,11 @@ bool TellsAtEnd(const RunOptions& options) { return options.summary || !options.
   _exit(1);
 }
 
+// For that, or for what it has made to be uploaded.
+bool WaitsAtEnd(const RunOptions& options) {
+  return TellsAtEnd(options) || !Environment("CUBIND_SHARED_CACHE").empty();
+}
+
 // The agent must not be the program's child, or a program that waits for all of its children
 // would wait for ever. So a go-between starts it and leaves. It sends no SIGCHLD, which would stay
 // pending in a program that is started with that signal blocked.
@@ -79,7 +84,7 @@ absl::Status StartAgent(const std::string& path, const std::string& name, int li
   prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
   const bool gets_orphans = program == 1 || is_subreaper != 0;
   // A process waits at the gate of its innermost run, also for the summary of an outer one.
-  if (TellsAtEnd(options) || Environment(kSummaryVariable) == absl::StrCat(program)) {
+  if (WaitsAtEnd(options) || Environment(kSummaryVariable) == absl::StrCat(program)) {
     SummaryGate::Create(name);
   }
   const auto between = static_cast<pid_t>(syscall(SYS_clone, 0, 0, 0, 0, 0));
@@ -142,7 +147,7 @@ absl::Status PrepareRun(const RunOptions& options) {
   CUBIND_ASSIGN_OR_RETURN(const UniqueFd listener, Listen(name));
   CUBIND_RETURN_IF_ERROR(StartAgent(agent, name, listener.get(), options));
   // With it, the shim also reports the calls that it passes through by itself.
-  if (TellsAtEnd(options) || options.misses_fd >= 0 || !CountingRun().empty()) {
+  if (WaitsAtEnd(options) || options.misses_fd >= 0 || !CountingRun().empty()) {
     setenv(kSummaryVariable, absl::StrCat(getpid()).c_str(), 1);
   } else {
     unsetenv(kSummaryVariable);

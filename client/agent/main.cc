@@ -13,11 +13,12 @@
 #include "absl/time/clock.h"
 #include "base/os/spawn.h"
 #include "base/os/thread.h"
+#include "base/plain/environment.h"
 #include "client/agent/agent.h"
 #include "client/agent/launch.h"
 #include "client/agent/process_watch.h"
+#include "client/service/named_program.h"
 #include "client/service/notices.h"
-#include "client/service/transport.h"
 #include "client/wire/library_messages.h"
 #include "client/wire/run.h"
 
@@ -55,6 +56,7 @@ void WorkForRun(pid_t program, const std::string& socket_name, Agent& agent) {
     WakeServiceWithDriver(agent.service(), program);
   }).IgnoreError();
   if (summary.gate().is_closed()) StartDetachedThread([&] { AttendGate(summary); }).IgnoreError();
+  if (summary.gate().is_closed() && !Environment("CUBIND_SHARED_CACHE").empty()) PromiseToFlush();
   ProcessWatch first;
   ProcessWatch all;
   first.Add(program);

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/agent/last_uploads.h"
 #include "client/agent/launch.h"
 #include "client/agent/programs/tool.h"
 #include "client/service/notices.h"
@@ -98,6 +99,7 @@ void Summary::CountComparison(absl::string_view name, Comparison comparison) {
 void Summary::Finish() {
   std::call_once(finished_, [this] {
     if (report_) report_->Settle();
+    AwaitLastUploads(gate_);
     {
       const absl::MutexLock lock(&mutex_);
       if (run_.summary_output.valid()) WriteAll(run_.summary_output.get(), TakeNotices());

@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/service/files/source_files.h"
+#include "client/service/named_program.h"
 
 namespace cubind {
 namespace {
@@ -39,6 +40,7 @@ class BuildCall : private Responder {
     const BuildSpec& spec = terms.spec;
     const Settings& settings = terms.settings;
     request_.set_run(terms.run);
+    NameProgramIn(request_);
     *request_.mutable_toolkits() = terms.toolkits;
     if (settings.keep_paths) naming = MappedSource::Naming::kReal;
     request_.set_accepts_paths(settings.accepts_paths());

@@ -330,6 +330,11 @@ absl::Status Connection::Reject(const std::vector<std::string>& receipts) {
       .status();
 }
 
+absl::Status Connection::Flush() {
+  CUBIND_RETURN_IF_ERROR(FindOwnDaemon(/*start=*/false).status());
+  return impl_->Ask<v1::FlushResponse>("Flush", v1::FlushRequest()).status();
+}
+
 bool Connection::uses_own_daemon() const { return impl_->uses_own_daemon(); }
 
 absl::StatusOr<v1::Stats> Connection::GetStats() {

@@ -45,6 +45,9 @@ class Connection {
   // Has the results of those receipts never served again.
   absl::Status Reject(const std::vector<std::string>& receipts);
 
+  // Returns once the user's own daemon has shared what it has made. It starts none.
+  absl::Status Flush();
+
   // Whether the server is this user's own daemon, started on demand. After a fall-back, which only
   // Build, FindOrMake, Reject and Describe make, it is for a while.
   bool uses_own_daemon() const;

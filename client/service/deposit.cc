@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "client/service/files/observation.h"
+#include "client/service/named_program.h"
 #include "client/service/transport.h"
 
 namespace cubind {
@@ -33,6 +34,7 @@ class DepositCall : private Responder {
   absl::StatusOr<v1::BuildResponse> Ask(Transport& transport) {
     v1::BuildRequest request;
     *request.mutable_deposit() = spec_.request;
+    NameProgramIn(request);
     if (spec_.request.mode() == v1::DepositRequest::MODE_REPLACE) {
       return transport.Build(std::move(request), *this);
     }

@@ -15,6 +15,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "base/net/bucket_variables.h"
 #include "base/net/socket_path.h"
 #include "base/os/cache_folder.h"
 #include "base/os/file.h"
@@ -201,6 +202,9 @@ absl::StatusOr<std::string> OwnLayers() {
   layers.set_network_folder(folders.network);
   const std::string shared = Environment("CUBIND_SHARED_CACHE");
   layers.set_shared_cache(PlainFolderIn(shared).value_or(shared));
+  for (const std::string& variable : BucketVariablesFor(shared)) {
+    layers.add_bucket_variables(variable);
+  }
   layers.set_shared_cache_size(Environment("CUBIND_SHARED_CACHE_SIZE"));
   const auto file = [](const char* name) { return AbsolutePath(Environment(name)); };
   layers.set_signing_key(file("CUBIND_SIGNING_KEY"));

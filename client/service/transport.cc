@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <atomic>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -11,14 +10,13 @@
 #include "base/os/cache_folder.h"
 #include "base/os/file.h"
 #include "base/plain/environment.h"
+#include "client/service/named_program.h"
 #include "client/service/notices.h"
 
 namespace cubind {
 namespace {
 
 constexpr size_t kChunkSize = size_t{1} << 20;
-
-constinit std::atomic<pid_t> named_program = 0;
 
 // The same for one user's runs on one host. Another host cannot guess it.
 std::string OwnerName() {
@@ -74,13 +72,11 @@ absl::Status Answer(const v1::BuildServerMessage& question, Responder& responder
 
 }  // namespace
 
-void NameClientAfter(pid_t program) { named_program = program; }
-
 std::string ClientName() {
   constexpr size_t kMaxCommand = 80;
   char host[256] = {};
   gethostname(host, sizeof host - 1);
-  const pid_t process = named_program != 0 ? named_program.load() : getpid();
+  const pid_t process = NamedProgram();
   const std::string line = ReadFile(absl::StrCat("/proc/", process, "/cmdline")).value_or("");
   const std::pair<absl::string_view, absl::string_view> words = absl::StrSplit(line, '\0');
   std::string command(FileNameOf(words.first));
@@ -143,12 +139,19 @@ absl::Status Transport::Converse(const char* rpc, RpcChannel::Talk talk) {
 
 absl::StatusOr<v1::LookupResponse> Transport::Lookup(const v1::BuildRequest& request) {
   std::optional<LookupLine::Reply> reply = line_ ? line_->Ask(request) : std::nullopt;
-  if (!reply) return Call<v1::LookupResponse>("Lookup", request);
-  spec_.hear(std::move(reply->mark), {});
-  return std::move(reply->response);
+  if (reply) spec_.hear(std::move(reply->mark), {});
+  absl::StatusOr<v1::LookupResponse> found =
+      reply ? std::move(reply->response) : Call<v1::LookupResponse>("Lookup", request);
+  if (found.ok() && line_) {
+    for (const v1::Result& result : found->response().results()) {
+      if (result.origin() == v1::ORIGIN_SHARED_CACHE) NoteSharedTierUsed();
+    }
+  }
+  return found;
 }
 
 absl::StatusOr<v1::BuildResponse> Transport::Build(v1::BuildRequest request, Responder& responder) {
+  if (line_) NoteSharedTierUsed();
   v1::BuildClientMessage start;
   *start.mutable_start() = std::move(request);
   v1::BuildServerMessage message;

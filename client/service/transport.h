@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,8 +26,6 @@ class Responder {
   }
 };
 
-// Makes servers know this process by another's id and command: that of the program it works for.
-void NameClientAfter(pid_t program);
 // Such as "node7:804 (python app.py)". Further arguments could be secrets.
 std::string ClientName();
 

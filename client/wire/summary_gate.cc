@@ -54,8 +54,20 @@ void SummaryGate::Remove(std::string_view run) { unlink(PathOf(run).data()); }
 void SummaryGate::Await(int patience_seconds) const {
   State closed = State::kClosed;
   if (word_ == nullptr || !word_->compare_exchange_strong(closed, State::kAwaited)) return;
-  const time_t deadline = CoarseSeconds() + patience_seconds;
-  while (is_closed() && CoarseSeconds() <= deadline) processor::Pause();
+  time_t deadline = CoarseSeconds() + patience_seconds;
+  for (State seen = State::kAwaited; is_closed() && CoarseSeconds() <= deadline;) {
+    if (const State now = *word_; now != seen) {
+      seen = now;
+      deadline = CoarseSeconds() + patience_seconds;
+    }
+    processor::Pause();
+  }
+}
+
+void SummaryGate::Prolong() const {
+  State state = word_ != nullptr ? word_->load() : State::kOpen;
+  if (state < State::kAwaited) return;
+  word_->compare_exchange_strong(state, State{static_cast<uint32_t>(state) + 1});
 }
 
 void SummaryGate::Open() const {

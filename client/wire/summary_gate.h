@@ -6,8 +6,9 @@
 
 namespace cubind {
 
-// A word of shared memory at which the program's first process waits, as it ends, for the summary
-// to be printed. By then it may have forbidden itself any system call, and this takes none.
+// A word of shared memory at which the program's first process waits, as it ends, for the last
+// uploads and the summary. By then it may have forbidden itself any system call, and this takes
+// none.
 class SummaryGate {
  public:
   // `run` is the name of the agent's socket. A gate that could not be mapped is open.
@@ -16,14 +17,16 @@ class SummaryGate {
   static void Remove(std::string_view run);
 
   bool is_closed() const { return word_ != nullptr && *word_ != State::kOpen; }
-  bool has_waiter() const { return word_ != nullptr && *word_ == State::kAwaited; }
+  bool has_waiter() const { return word_ != nullptr && *word_ >= State::kAwaited; }
 
-  // Spins until the gate is opened, or for `patience_seconds`.
+  // Spins until the gate is opened, or until `patience_seconds` have passed without a Prolong.
   void Await(int patience_seconds) const;
+  void Prolong() const;
   void Open() const;
 
  private:
-  enum class State : uint32_t { kClosed, kAwaited, kOpen };
+  // Each Prolong adds one to kAwaited.
+  enum class State : uint32_t { kClosed, kOpen, kAwaited };
 
   std::atomic<State>* word_ = nullptr;
 };

@@ -1,7 +1,9 @@
 """Fetches conda-forge's packages, and knows which of them a file came from."""
 
+import argparse
 import asyncio
 import json
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,7 +61,7 @@ def owners(prefix: Path) -> dict[Path, CondaPackage]:
     return found
 
 
-def write_notices(packages: set[CondaPackage], gpl_text: Path, folder: Path) -> None:
+def write_notices(packages: set[CondaPackage], gpl_text: Path | None, folder: Path) -> None:
     """Copies each package's licence notices, and lists them all in INDEX."""
     folder.mkdir(parents=True)
     for package in packages:
@@ -74,7 +76,25 @@ def write_notices(packages: set[CondaPackage], gpl_text: Path, folder: Path) -> 
             source = SOURCES[package.name].format(version=package.version)
             (folder / package.name / "SOURCE").write_text(f"Its source code is at {source}\n")
         # libstdc++ comes with the exception to that licence alone.
-        if package.licence.startswith("GPL-3"):
+        if gpl_text and package.licence.startswith("GPL-3"):
             shutil.copyfile(gpl_text, folder / package.name / "COPYING3")
     lines = sorted(f"{each.name} {each.version} {each.licence}\n" for each in packages)
     (folder / "INDEX").write_text("".join(lines))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=fetch.__doc__)
+    parser.add_argument("prefix", type=Path)
+    parser.add_argument("specs", nargs="+")
+    parser.add_argument("--notices", help="the packages whose licences go into PREFIX/notices")
+    arguments = parser.parse_args()
+    fetch(arguments.prefix, arguments.specs)
+    if arguments.notices:
+        packages = owners(arguments.prefix).values()
+        shipped = {each for each in packages if re.fullmatch(arguments.notices, each.name)}
+        shutil.rmtree(arguments.prefix / "notices", ignore_errors=True)
+        write_notices(shipped, None, arguments.prefix / "notices")
+
+
+if __name__ == "__main__":
+    main()

@@ -24,7 +24,7 @@ TOOLS = "x86_64-conda-linux-gnu"
 BUILD_PACKAGES = [
     *("cmake 4.*", "gxx_linux-64 16.*", "ninja", "patchelf", "pkg-config"),
     *("sysroot_linux-64 2.28.*", "libgrpc 1.83.*", "rocksdb 11.*", "cli11", "libhiredis"),
-    *("libseccomp", "nlohmann_json", "prometheus-cpp", "spdlog"),
+    *("libseccomp", "nlohmann_json", "prometheus-cpp", "spdlog", "aws-c-auth 1.0.*"),
 ]
 # The kernel's newer interfaces are used where it has them. The C++ library is the platform's.
 PLATFORM_PACKAGES = ["kernel-headers_linux-64 6.12.*", "libstdcxx-ng 8.*"]

@@ -32,6 +32,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
     std::shared_ptr<Layers> layers;
     // Equal for all calls of one user on one host with one token. Its misses are kept under this.
     std::optional<Digest> owner;
+    v1::Program program;
   };
 
   Caller(Terms terms, Peer& peer, Tier& cache, DigestMemo& own_digests, const Limits& limits)

@@ -1,6 +1,7 @@
 #include "server/daemon/open_tiers.h"
 
 #include "base/log.h"
+#include "base/net/bucket_variables.h"
 #include "base/status.h"
 
 namespace cubind {
@@ -20,6 +21,9 @@ v1::Layers LayersOf(const Config& config) {
   layers.set_shared_cache_ca(shared.ca);
   layers.set_shared_cache_cert(shared.cert);
   layers.set_shared_cache_key(shared.key);
+  for (const std::string& variable : BucketVariablesFor(shared.url)) {
+    layers.add_bucket_variables(variable);
+  }
   layers.set_network_folder(shared.network_folder);
   return layers;
 }

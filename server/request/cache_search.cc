@@ -59,15 +59,26 @@ absl::StatusOr<std::optional<Answer>> CacheSearch::FindInAll(
   CUBIND_ASSIGN_OR_RETURN(std::optional<Answer> own, FindIn(tiers_.local(), job));
   if (own) return own;
   for (const std::shared_ptr<Tier>& tier : caller_.layers().lower()) {
-    if (tier->traits().is_remote) {
-      // A look-up that has lists to confirm may yet be a local hit, which must not wait for it.
-      if (!unconfirmed_.empty()) break;
-      before_remote();
-    }
+    if (tier->traits().is_remote) return FindInShared(*tier, job, before_remote);
     CUBIND_ASSIGN_OR_RETURN(std::optional<Answer> answer, FindIn(*tier, job));
     if (answer) return answer;
   }
   return std::nullopt;
+}
+
+// A look-up that has lists to confirm may yet be a hit nearer by, which must not wait for this.
+absl::StatusOr<std::optional<Answer>> CacheSearch::FindInShared(
+    Tier& shared, const Job& job, const std::function<void()>& before_remote) {
+  if (!unconfirmed_.empty()) return std::nullopt;
+  const std::shared_ptr<Itinerary> itinerary =
+      caller_.layers().ItineraryOf(caller_.terms().program, job.task.target());
+  if (itinerary) {
+    CUBIND_ASSIGN_OR_RETURN(std::optional<Answer> answer,
+                            FindIn(itinerary->Prefetched(tiers_.local_store()), job));
+    if (answer || !unconfirmed_.empty()) return answer;
+  }
+  before_remote();
+  return FindIn(itinerary ? itinerary->direct() : shared, job);
 }
 
 absl::StatusOr<std::optional<Answer>> CacheSearch::FindIn(Tier& tier, const Job& job) {

@@ -29,6 +29,8 @@ class CacheSearch {
   absl::StatusOr<std::optional<Answer>> FindInAll(const Job& job,
                                                   const std::function<void()>& before_remote);
   absl::StatusOr<std::optional<Answer>> FindEarlier(const Job& job);
+  absl::StatusOr<std::optional<Answer>> FindInShared(Tier& shared, const Job& job,
+                                                     const std::function<void()>& before_remote);
   absl::StatusOr<std::optional<Answer>> FindIn(Tier& tier, const Job& job);
   // These give the digest of what is now at the paths of a list. They give nothing if the list is
   // gone, or if a look-up cannot tell yet.

@@ -63,7 +63,7 @@ Outcome JobRunner::Run(const Job& job, Caller& caller, const std::function<bool(
   }
   if (outcome.IsStored()) {
     caller.blobs().Keep();
-    tiers_.Put(caller.layers(), job, outcome.recipe, *outcome.verdict());
+    tiers_.Put(caller.layers(), caller.terms().program, job, outcome.recipe, *outcome.verdict());
   }
   LogJob(job, caller, outcome, seconds);
   return outcome;

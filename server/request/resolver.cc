@@ -19,15 +19,18 @@ constexpr int kMaxLostJobs = 3;
 constexpr int kMaxWaits = 2;
 constexpr int kMaxDeferrals = 4;
 
-// With `may_defer`, the work ends at once if another replica has got there first.
-Scheduler::Work UnderLease(Leases& leases, Leases::Sighting sighting, bool may_defer,
-                           Scheduler::Work work) {
-  return [&leases, may_defer, sighting = std::move(sighting),
+// With `may_defer`, the work ends at once if another replica has got there first. The lease ends
+// among the uploads, after that of the result.
+Scheduler::Work UnderLease(Leases& leases, Errands& uploads, Leases::Sighting sighting,
+                           bool may_defer, Scheduler::Work work) {
+  return [&leases, &uploads, may_defer, sighting = std::move(sighting),
           work = std::move(work)](const std::function<bool()>& is_wanted) -> Outcome {
-    Leases::Lease lease(leases, sighting);
-    if (lease.is_refused() && may_defer) return {Outcome::Deferred()};
+    uploads.Await(sighting.task_key);  // This host's last lease of the task would be in the way.
+    auto lease = std::make_shared<Leases::Lease>(leases, sighting);
+    if (lease->is_refused() && may_defer) return {Outcome::Deferred()};
     Outcome outcome = work(is_wanted);
-    if (outcome.IsStored()) lease.NoteResultShared();
+    if (outcome.IsStored()) lease->NoteResultShared();
+    uploads.Add(sighting.task_key, 0, [lease = std::move(lease)]() mutable { lease.reset(); });
     return outcome;
   };
 }
@@ -118,7 +121,10 @@ absl::Status Resolver::FindOrJoin(Pending& pending) {
                                const std::function<bool()>& is_wanted) {
       return run(job, *caller, is_wanted);
     };
-    if (leases_ != nullptr) work = UnderLease(*leases_, sighting, may_defer, std::move(work));
+    if (leases_ != nullptr) {
+      work =
+          UnderLease(*leases_, *caller_.layers().uploads(), sighting, may_defer, std::move(work));
+    }
     if (job.tool->runs_on_client()) {
       JoinOrRunOnClient(pending, claim, work);
     } else {

@@ -18,14 +18,16 @@ namespace {
 
 constexpr int kMaxAttempts = 3;
 
+bool IsFresh(const Answer& answer) {
+  return answer.origin == v1::ORIGIN_COMPILED || answer.origin == v1::ORIGIN_JOINED;
+}
+
 // Of the results that jobs gave. The search has made room for those that it read.
 uint64_t FreshBytes(absl::Span<const Answer> answers) {
   uint64_t bytes = 0;
   for (const Answer& answer : answers) {
     const Verdict* verdict = answer.outcome->built();
-    const bool is_fresh =
-        answer.origin == v1::ORIGIN_COMPILED || answer.origin == v1::ORIGIN_JOINED;
-    if (verdict == nullptr || !is_fresh) continue;
+    if (verdict == nullptr || !IsFresh(answer)) continue;
     for (const Blob& output : verdict->outputs) bytes += output.size();
   }
   return bytes;
@@ -107,6 +109,7 @@ absl::StatusOr<v1::BuildResponse> Service::Serve(const v1::BuildRequest& request
                                                  std::vector<v1::Unconfirmed>& unconfirmed) {
   terms.utc_offset_seconds = request.utc_offset_seconds();
   terms.accepts_paths = request.accepts_paths();
+  if (!terms.is_background) terms.program = request.program();
   if (!terms.layers) terms.layers = tiers_->OwnLayers();
   const auto caller =
       std::make_shared<Caller>(std::move(terms), peer, tiers_->local(), digests_, config_.limits);
@@ -174,6 +177,8 @@ absl::StatusOr<Service::Executed> Service::Execute(const v1::BuildRequest& reque
   CUBIND_ASSIGN_OR_RETURN(const auto answers, resolver.Resolve(jobs));
   Remember(request, caller, plan->preparations(), prepared);
   Remember(request, caller, jobs, answers);
+  AwaitUploads(caller, plan->preparations(), prepared);
+  AwaitUploads(caller, jobs, answers);
   caller.blobs().DropLarge();  // The response will be one more copy of what may be very large.
   caller.AwaitRoomFor(FreshBytes(answers));
   CUBIND_ASSIGN_OR_RETURN(v1::BuildResponse response, plan->Respond(answers));
@@ -204,6 +209,19 @@ void Service::Remember(const v1::BuildRequest& request, const Caller& caller,
   const Caller::Terms& terms = caller.terms();
   if (terms.is_background || !ahead_) return;
   for (size_t i = 0; i < jobs.size(); ++i) ahead_->Note(terms, request, jobs[i], answers[i]);
+}
+
+// A program goes on while its results are uploaded, unless its daemon may end with its container
+// unflushed. For any other client, the request is the whole job.
+void Service::AwaitUploads(const Caller& caller, absl::Span<const Job> jobs,
+                           absl::Span<const Answer> answers) const {
+  Errands* uploads = caller.layers().uploads();
+  const v1::Program& program = caller.terms().program;
+  const bool goes_on = config_.on_demand ? program.flushes() : !program.command().empty();
+  if (uploads == nullptr || goes_on) return;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (IsFresh(answers[i]) && !uploads->Await(jobs[i].key)) return;
+  }
 }
 
 void Service::Count(const v1::BuildResponse& response, absl::Span<const Answer> prepared) {

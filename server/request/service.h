@@ -58,6 +58,8 @@ class Service {
                                                  absl::Span<const std::string> passed_over);
   void Remember(const v1::BuildRequest& request, const Caller& caller, absl::Span<const Job> jobs,
                 absl::Span<const Answer> answers);
+  void AwaitUploads(const Caller& caller, absl::Span<const Job> jobs,
+                    absl::Span<const Answer> answers) const;
   void Count(const v1::BuildResponse& response, absl::Span<const Answer> prepared);
 
   const Config config_;

@@ -12,13 +12,12 @@ namespace {
 constexpr int kMaxHistory = 32;
 // The lists and the book-keeping of one result.
 constexpr uint64_t kCopyOverhead = 4096;
+// Beyond this, a miss waits for the uploads before it, which are all in memory.
+constexpr uint64_t kMaxUploadBacklog = uint64_t{256} << 20;
 
 // `explain` finds a miss's relatives by those lists.
-void PutWithHistory(Tier& tier, const Job& job, const records::Recipe& recipe, Verdict& verdict) {
-  if (!tier.PutResult(job.key, verdict.key, recipe, verdict.outputs, verdict.entry)) return;
-  for (const Digest& key : job.tool->HistoryKeysOf(job.task)) {
-    tier.AddToList(key, verdict.entry.recipe(), kMaxHistory);
-  }
+void AddToHistories(Tier& tier, const std::vector<Digest>& keys, const Verdict& verdict) {
+  for (const Digest& key : keys) tier.AddToList(key, verdict.entry.recipe(), kMaxHistory);
 }
 
 }  // namespace
@@ -37,12 +36,23 @@ uint64_t Tiers::DamagedRecords(v1::Origin origin) const {
   return local_.damaged_records();
 }
 
-void Tiers::Put(Layers& layers, const Job& job, const records::Recipe& recipe, Verdict& verdict) {
+void Tiers::Put(Layers& layers, const v1::Program& program, const Job& job,
+                const records::Recipe& recipe, Verdict& verdict) {
   PutLocally(job, recipe, verdict);
-  if (Tier* shared = layers.shared();
-      shared != nullptr && shared->seal().can_sign() && shared->store().health().ok()) {
-    PutWithHistory(*shared, job, recipe, verdict);
-  }
+  Tier* shared = layers.shared();
+  if (shared == nullptr || !shared->seal().can_sign() || !shared->store().health().ok()) return;
+  Errands& uploads = *layers.uploads();
+  if (uploads.pending_bytes() > kMaxUploadBacklog) uploads.Await();
+  uint64_t bytes = recipe.ByteSizeLong();
+  for (const Blob& output : verdict.outputs) bytes += output.size();
+  uploads.Add(job.key, bytes,
+              [shared, itinerary = layers.ItineraryOf(program, job.task.target()), task = job.key,
+               histories = job.tool->HistoryKeysOf(job.task), recipe, verdict]() mutable {
+                Tier& tier = itinerary ? itinerary->direct() : *shared;
+                if (tier.PutResult(task, verdict.key, recipe, verdict.outputs, verdict.entry)) {
+                  AddToHistories(*shared, histories, verdict);
+                }
+              });
 }
 
 void Tiers::Copy(const Job& job, const records::Recipe& recipe, Verdict verdict) {
@@ -66,7 +76,10 @@ void Tiers::Copy(const Job& job, const records::Recipe& recipe, Verdict verdict)
 absl::Status Tiers::Reject(Layers& layers, const Receipt& receipt) {
   absl::Status kept = rejections_.Add(receipt);
   local_.MarkRejected(receipt);
-  if (Tier* shared = layers.shared()) shared->MarkRejected(receipt);
+  if (Tier* shared = layers.shared()) {
+    layers.uploads()->Await();
+    shared->MarkRejected(receipt);
+  }
   return kept;
 }
 
@@ -76,7 +89,9 @@ bool Tiers::IsRejected(const Digest& key, const records::Entry& entry) {
 }
 
 void Tiers::PutLocally(const Job& job, const records::Recipe& recipe, Verdict& verdict) {
-  PutWithHistory(local(), job, recipe, verdict);
+  if (local_.PutResult(job.key, verdict.key, recipe, verdict.outputs, verdict.entry)) {
+    AddToHistories(local_, job.tool->HistoryKeysOf(job.task), verdict);
+  }
 }
 
 // A hit reads none of an entry's inputs, yet `warm` needs them. So once eviction is near, they

@@ -34,8 +34,10 @@ class Tiers {
   // The records that failed verification in the tiers of that origin.
   uint64_t DamagedRecords(v1::Origin origin) const;
 
-  // Stores in each tier that can be written, and fills in `verdict.entry.recipe`.
-  void Put(Layers& layers, const Job& job, const records::Recipe& recipe, Verdict& verdict);
+  // Stores in the first tier, and fills in `verdict.entry.recipe`. The shared tier gets it among
+  // its uploads, under the job's key.
+  void Put(Layers& layers, const v1::Program& program, const Job& job,
+           const records::Recipe& recipe, Verdict& verdict);
   // Copies a remote tier's hit to the first. Where that would wait, it goes on after the call.
   void Copy(const Job& job, const records::Recipe& recipe, Verdict verdict);
 

@@ -246,6 +246,15 @@ class RpcService final : public v1::Cubind::Service {
     });
   }
 
+  grpc::Status Flush(grpc::ServerContext* context, const v1::FlushRequest* /*request*/,
+                     v1::FlushResponse* /*response*/) override {
+    return Handle(*context, Access::kBuild, [&](CallLayers layers) {
+      layers->Flush();
+      layers->lower();  // So that the client hears what has gone wrong with the uploads.
+      return absl::OkStatus();
+    });
+  }
+
   grpc::Status GetStats(grpc::ServerContext* context, const v1::GetStatsRequest* /*request*/,
                         v1::Stats* response) override {
     return Handle(*context, Access::kRead, [&](CallLayers) {
@@ -356,6 +365,8 @@ class RpcService final : public v1::Cubind::Service {
       std::vector<std::string> notices;
       const absl::StatusOr<std::shared_ptr<Layers>> layers = LayersOf(context, notices);
       if (!layers.ok()) return ToGrpc(layers.status());
+      // What it lists or removes must not be on its way, to the shared tier or from there.
+      if (access == Access::kAdminister) (*layers)->Flush();
       const absl::Status status = body(*layers);
       // A server's own problems are for its operator.
       if (service_.config().on_demand && access != Access::kRead) notices = (*layers)->Problems();

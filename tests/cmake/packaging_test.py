@@ -24,6 +24,10 @@ class PackagingTest(Workspace):
         self.output_of(cubind, "compile", "k.cu", "--arch", "compute_80", "-o", "k.ptx")
         self.assertIn(".entry packed", (self.folder / "k.ptx").read_text())
         self.output_of(cubind, "stop")
+        if cache_variable("CUBIND_AWS_ROOT"):
+            libraries = self.output_of("ldd", prefix / "libexec/cubind/cubind-bucket")
+            self.assertRegex(libraries, rf"libs2n\S* => {re.escape(str(prefix))}/")
+            self.assertRegex(libraries, rf"libcrypto\S* => {re.escape(str(prefix))}/")
 
     def test_the_bundle_works_anywhere_on_its_own_libraries(self):
         self.require("patchelf", "dpkg-query")
@@ -44,7 +48,11 @@ class PackagingTest(Workspace):
                     self.assertTrue(
                         Path(path).resolve().is_relative_to(bundle), f"{binary}: {path}"
                     )
-                    self.assertTrue((notices / f"{packages[name]}.txt").read_bytes())
+                    if Path(path).parent.name == "aws":
+                        package = name[3:].partition(".")[0].replace("crypto", "openssl")
+                        self.assertNotEqual(list((notices / "aws" / package).iterdir()), [])
+                    else:
+                        self.assertTrue((notices / f"{packages[name]}.txt").read_bytes())
         self.assertIn("Apache License", (notices / "common-licenses/Apache-2.0").read_text())
         self.check_compiles(bundle)
 

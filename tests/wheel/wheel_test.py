@@ -11,6 +11,10 @@ import unittest
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+sys.path.append(str(CHECKOUT / "tests/bucket"))
+
+from servers import BUCKET, Minio  # noqa: E402
+
 BUILD = CHECKOUT / "build/wheel"
 CUB_KERNEL = """#include <cub/block/block_reduce.cuh>
 extern "C" __global__ void total(float* x) {
@@ -128,6 +132,23 @@ class Cuda13Test(Installed):
             self.assertFalse(bytes(BUILD) in library.read_bytes(), library)
         (crypto,) = bundled.glob("libcrypto*")
         self.assertTrue(b'OPENSSLDIR: "/etc/ssl"' in crypto.read_bytes())
+
+    def test_two_hosts_share_through_a_bucket(self):
+        program = CHECKOUT / "build/minio/bin/minio"
+        if not program.exists():
+            self.skipTest("scripts/test has not fetched MinIO")
+        with Minio(program, self.folder) as minio:
+            shared = {"CUBIND_SHARED_CACHE": f"s3://{BUCKET}", "AWS_EC2_METADATA_DISABLED": "true"}
+            variables = [f"{name}={value}" for name, value in (minio.variables() | shared).items()]
+            for origin in ("compiled", "shared_cache"):
+                cubind = (
+                    "env",
+                    *variables,
+                    f"CUBIND_CACHE_DIR={self.folder / origin}",
+                    self.cubind,
+                )
+                self.addCleanup(self.output_of, *cubind, "stop")
+                self.assertEqual(self.origin_of_compile(*cubind), origin)
 
     def test_the_command_starts_where_uv_has_installed_links(self):
         uv, linked = self.venv / "bin/uv", self.folder / "linked"

@@ -52,11 +52,17 @@ auth:
   deposits: false
 
 sharedCache:
-  # Your own Valkey or Redis, such as rediss://valkey.example:6379, in place of the chart's.
+  # In place of the chart's Valkey: your own, such as rediss://valkey.example:6379, or a bucket, as
+  # s3://BUCKET/PREFIX.
   url: ""
-  # Whether that one wants the valkey-password of auth.existingSecret.
+  # For a bucket that is not AWS's, its https://HOST.
+  endpoint: ""
+  region: ""
+  # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. If empty, the pod's role is used.
+  credentialsSecret: ""
+  # Whether your own Valkey wants the valkey-password of auth.existingSecret.
   usePassword: false
-  # A Secret with ca.crt, for rediss://. If empty, the system's authorities are trusted.
+  # A Secret with ca.crt, for rediss:// or a bucket. If empty, the system's authorities are trusted.
   caSecret: ""
 
 # One Valkey without a disk, which only the replicas can reach. Ignored with sharedCache.url.
@@ -64,6 +70,10 @@ valkey:
   enabled: true
   image: valkey/valkey:8.1
   memoryGiB: 2
+
+serviceAccount:
+  # Such as eks.amazonaws.com/role-arn, which gives the replicas a role for their bucket.
+  annotations: {}
 
 # Needs the Prometheus operator.
 podMonitor:

@@ -44,7 +44,7 @@ class ResolverTest : public RequestParts {
     const records::Recipe recipe = files.TakeRecipe();
     built.key = ResultKey(job.key, ManifestDigest(recipe.client_files()), ManifestDigest({}));
     before_end_();
-    tiers_->Put(caller.layers(), job, recipe, built);
+    tiers_->Put(caller.layers(), {}, job, recipe, built);
     return {built, recipe};
   }
 

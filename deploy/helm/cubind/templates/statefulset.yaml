@@ -1,6 +1,7 @@
 {{- $name := include "cubind.name" . }}
 {{- $ownValkey := include "cubind.hasOwnValkey" . }}
 {{- $sharedCache := ternary (printf "redis://%s-valkey:6379" $name) .Values.sharedCache.url (not (empty $ownValkey)) }}
+{{- $isBucket := hasPrefix "s3://" $sharedCache }}
 {{- $secrets := dict "auth" (include "cubind.authSecret" .) "tls" (include "cubind.tlsSecret" .) }}
 {{- with .Values.tls.clientCaSecret }}{{ $_ := set $secrets "client-ca" . }}{{ end }}
 {{- with .Values.sharedCache.caSecret }}{{ $_ := set $secrets "shared-cache-ca" . }}{{ end }}
@@ -32,6 +33,7 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       {{- include "cubind.podSettings" . | nindent 6 }}
+      serviceAccountName: {{ $name }}
       affinity: {{ toJson .Values.affinity }}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -70,12 +72,12 @@ spec:
             - {{ printf "--salt=%s" . | replace "$" "$$" | toJson }}
             {{- end }}
             {{- if $sharedCache }}
-            - {{ printf "--shared-cache=%s" $sharedCache | toJson }}
+            - {{ printf "--shared-cache=%s" $sharedCache | replace "$" "$$" | toJson }}
             - --shared-cache-secret-file=/etc/cubind/auth/shared-cache-secret
             {{- if or $ownValkey .Values.sharedCache.usePassword }}
             - --shared-cache-password-file=/etc/cubind/auth/valkey-password
             {{- end }}
-            {{- if .Values.sharedCache.caSecret }}
+            {{- if and .Values.sharedCache.caSecret (not $isBucket) }}
             - --shared-cache-ca=/etc/cubind/shared-cache-ca/ca.crt
             {{- end }}
             {{- end }}
@@ -85,6 +87,21 @@ spec:
           env:
             # The volume is this pod's alone, even if its class is a network file system.
             - {name: CUBIND_CACHE_DIR_UNSHARED, value: "1"}
+          {{- if $isBucket }}
+            {{- with .Values.sharedCache.endpoint }}
+            - {name: AWS_ENDPOINT_URL_S3, value: {{ toJson . }}}
+            {{- end }}
+            {{- with .Values.sharedCache.region }}
+            - {name: AWS_REGION, value: {{ toJson . }}}
+            {{- end }}
+            {{- if .Values.sharedCache.caSecret }}
+            - {name: AWS_CA_BUNDLE, value: /etc/cubind/shared-cache-ca/ca.crt}
+            {{- end }}
+          {{- with .Values.sharedCache.credentialsSecret }}
+          envFrom:
+            - secretRef: {name: {{ toJson . }}}
+          {{- end }}
+          {{- end }}
           ports:
             - name: grpc
               containerPort: {{ .Values.ports.grpc }}
