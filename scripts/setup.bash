@@ -66,9 +66,9 @@ fetch_conda() {
   PYTHONPATH=$downloads/rattler python3 -B "$root/python/wheel_build/conda_packages.py" "$@"
 }
 
-# fetch_torch FOLDER VERSION [BUILD]: PyTorch for the CPU, run as FOLDER/bin/python.
+# fetch_torch FOLDER VERSION: PyTorch for the CPU, run as FOLDER/bin/python.
 # It is conda-forge's, since PyPI's build cannot be loaded without gigabytes of CUDA's libraries.
-fetch_torch() { fetch_conda "$1" python=3.11 "pytorch ==$2 ${3:-cpu_generic}*"; }
+fetch_torch() { fetch_conda "$1" python=3.11 "pytorch ==$2 cpu_generic*"; }
 
 # fetch_jax FOLDER VERSION: JAX for the CPU.
 fetch_jax() {

@@ -241,6 +241,7 @@ class Compile:
         request = deposits.Request(TOOL, self._name(), graph.target())
         request.add_terms(f"--accept framework-keys={not _is_strict()}", *graph.terms())
         graph.add_hardware(request)
+        graph.add_notes(request)
         # AOTAutograd turns a distributed tensor into each rank's own.
         if _rank() and (self.kind == AOT or graph.has_collectives):
             request.add_terms(f"rank={_rank()}")

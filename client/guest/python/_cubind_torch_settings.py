@@ -29,7 +29,7 @@ _IDLE_VARIABLES = re.compile(
     r"|PYTORCH_NVML_BASED_CUDA_CHECK|(CUDA_|LD_LIBRARY_|PYTHON)?PATH|CUDA_VISIBLE_DEVICES"
     r"|CONDA_\w+|RANK|HOME|USER|CI|\w+_(REDIS_\w+|SERVICE_\w+|PORT(_\w+)?)"
 )
-# PyTorch's key has the options of Inductor and AOTAutograd.
+_CONFIGS_IN_PYTORCHS_KEY = ("torch._inductor.config", "torch._functorch.config")
 _CONFIGS = ("torch._dynamo.config", "torch.compiler.config", "torch.fx.experimental._config")
 _IDLE_FLAGS = ("thread_name", "graph_exec_group")
 _OWN_NAMESPACES = (
@@ -99,12 +99,17 @@ def state_terms() -> Iterator[str]:
     modes = torch.overrides._get_current_function_mode_stack()
     modes += torch.utils._python_dispatch._get_current_dispatch_mode_stack()
     yield f"modes={[type(mode).__qualname__ for mode in modes]}"
-    for name in _CONFIGS:
+    yield from (f"{name}={value}" for name, value in _changed_options(_CONFIGS))
+
+
+def _changed_options(configs: tuple[str, ...]) -> Iterator[tuple[str, float]]:
+    """Numbers alone: other values may hold a folder or an address."""
+    for name in configs:
         config = importlib.import_module(name)
         for option, entry in config._config.items():
             value = getattr(config, option) if entry.alias is None else None
             if isinstance(value, (int, float)) and value != entry.default:
-                yield f"{name}.{option}={value}"
+                yield f"{name}.{option}", value
 
 
 @functools.lru_cache(None)
@@ -183,6 +188,14 @@ class Graph:
             pinned = [place for place, each in enumerate(self._constants) if each.is_pinned()]
         yield f"pinned constants={pinned}"
         yield f"annotations={_digest(self._marks)}"
+
+    def add_notes(self, request: deposits.Request) -> None:
+        """The parts of PyTorch's key that most often differ."""
+        for name, value in _changed_options(_CONFIGS_IN_PYTORCHS_KEY):
+            request.add_note(name, str(value))
+        tensors = (each for each in self._inputs if isinstance(each, self._torch.Tensor))
+        kinds = dict.fromkeys(f"{each.dtype}{list(each.shape)}" for each in tensors)
+        request.add_note("the inputs", ", ".join(list(kinds)[:8]))
 
     def _aliases(self, tensors: list[Any]) -> list[Any]:
         groups: dict[int, list[Any]] = {}

@@ -5,6 +5,7 @@ Starting PyTorch takes seconds, so each run compiles many graphs.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -66,6 +67,10 @@ class InductorTest(unittest.TestCase):
     def served(self, graphs, *flags, **options):
         return self.run_program([CUBIND, "run", "--summary", *flags, "--"], graphs, **options)
 
+    def causes(self):
+        """What `cubind explain` says below the line of each miss."""
+        return "\n".join(re.findall(r"(?m)^ +(.*)", self.cubind("explain")))
+
     def check_each_changes(self, graphs, **variables):
         """Gives the log of the run that filled the cache."""
         before = self.served(graphs, **variables)
@@ -85,6 +90,13 @@ class Hits(InductorTest):
         self.assertIn(" 0 passed through", self.log)
         pack = str(self.root / "graphs.pack")
         self.cubind("export", "--tool", "inductor", pack)
+
+        self.program.write_text(PROGRAM.read_text() + "# An edit.\n")
+        self.served(["inference"])
+        self.assertEqual(self.compiled, ["inference"])
+        self.assertIn("inductor_program.py", self.causes())
+
+        shutil.copy(PROGRAM, self.program)
         self.cubind("clear")
         self.assertEqual(self.served(graphs, "--fail-on-miss", CUBIND_PACKS=pack), first)
         self.assertEqual(self.compiled, [])
@@ -93,10 +105,6 @@ class Hits(InductorTest):
         # PyTorch's folder is now as if it had compiled them.
         self.assertEqual(self.plain(graphs, keeps_home=True), first)
         self.assertEqual(self.compiled, [])
-
-        self.program.write_text(PROGRAM.read_text() + "# An edit.\n")
-        self.served(["inference"], CUBIND_PACKS=pack)
-        self.assertEqual(self.compiled, ["inference"])
 
 
 class ProgramsCode(InductorTest):
@@ -129,6 +137,8 @@ class Settings(InductorTest):
         graphs = ["autocast_type", "default_type", "attention_backend", "threads"]
         log = self.check_each_changes([*graphs, "shared_memory", "size_hint"])
         self.assertNotIn("graph", log.splitlines()[-1])
+        for cause in "autocast on cpu", "default dtype", "sdp_enabled", "threads":
+            self.assertIn(cause, self.causes())
 
 
 class Choices(InductorTest):
