@@ -144,7 +144,7 @@ class Graph:
             constant = functools.reduce(getattr, node.target.split("."), module)
             if type(constant) is torch.Tensor:
                 self._constants.append(constant)
-        for operator in node.target, *node.args[:2]:  # A wrapper has its operator among these.
+        for operator in (node.target, *node.args[:2]):  # A wrapper has its own among these.
             if isinstance(operator, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
                 namespace = str(operator).partition(".")[0]
                 self.has_collectives |= "c10d" in namespace or namespace == "_dtensor"
