@@ -44,7 +44,8 @@ void AddEarlier(records::Itinerary earlier, records::Itinerary& itinerary) {
   for (Stop& stop : *earlier.mutable_stops()) {
     if (itinerary.stops_size() >= kMaxStops) break;
     if (known.contains(NameOf(stop)) || stop.age() >= kMaxAge) continue;
-    if ((copied += stop.value().size()) > kMaxCopiedBytes) stop.clear_value();
+    copied += stop.value().size();
+    if (copied > kMaxCopiedBytes) stop.clear_value();
     stop.set_age(stop.age() + 1);
     *itinerary.add_stops() = std::move(stop);
   }

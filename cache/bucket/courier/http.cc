@@ -49,7 +49,8 @@ aws_http_make_request_options OptionsFor(const HttpRequest& request, Exchange& e
   };
   options.on_response_body = [](aws_http_stream*, const aws_byte_cursor* part, void* data) {
     Exchange& own = Exchange::Of(data);
-    if ((own.received += part->len) > kMaxBodySize) return aws_raise_error(AWS_ERROR_OOM);
+    own.received += part->len;
+    if (own.received > kMaxBodySize) return aws_raise_error(AWS_ERROR_OOM);
     own.response.body += View(*part);
     return AWS_OP_SUCCESS;
   };
