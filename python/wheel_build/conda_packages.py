@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -98,3 +99,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    # A thread of rattler's may still be on its way into Python, and would crash an orderly exit.
+    os._exit(0)
