@@ -16,7 +16,8 @@ HEAVY = """#include <stddef.h>
 #define TEN(x) x x x x x x x x x x
 const char text%d[] = {TEN(TEN(TEN(TEN(TEN(TEN("0123456789012345678901234567890123456789"))))))};
 """
-LIMIT = 900 << 20
+# Room for three of those. Under AddressSanitizer each of the twelve agents takes 45 MiB besides.
+LIMIT = (900 + 12 * 45 * (b"libasan" in Path(CUBIND).read_bytes())) << 20
 
 
 class Memory(ToolTest):
@@ -42,7 +43,9 @@ class Memory(ToolTest):
     def compile(self, number: int) -> subprocess.Popen[str]:
         source = self.write(f"{number}.cc", HEAVY % number)
         join = ["sh", "-c", f'echo $$ > {self.group}/cgroup.procs && exec "$@"', "sh"]
-        return self.start([*join, CUBIND, "run", "--summary", "--", "g++", "-c", source])
+        # AddressSanitizer would hold on to 256 MiB that each agent has freed.
+        sanitizer = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=1"}
+        return self.start([*join, CUBIND, "run", "--summary", "--", "g++", "-c", source], sanitizer)
 
     def compilers(self) -> int:
         names = subprocess.run(
