@@ -34,6 +34,9 @@ class InstalledPackageTest(Workspace):
             if path.is_file() and not path.is_symlink() and path.read_bytes()[:4] == b"\x7fELF"
         }
         self.assertIn("bin/cubind", binaries)
+        # Configuring copies AWS's libraries, so no target has to.
+        fetched = Path(cache_variable("CUBIND_AWS_ROOT"), "lib").glob("*")
+        binaries -= {f"lib/cubind/aws/{path.name}" for path in fetched}
         self.assertEqual(binaries - set(re.findall(r" -o (\S+)", plan)), set())
 
     def check_builds_and_follows_changes(self, generator):
