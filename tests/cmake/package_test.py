@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 from workspace import BUILD, CHECKOUT, CMAKE, HERE, NVCC, Workspace, cache_variable
 
