@@ -102,10 +102,14 @@ absl::StatusOr<std::vector<bool>> FolderLeaseBoard::AreHeld(const std::vector<Di
 }
 
 absl::Status FolderLeaseBoard::CheckUsable() {
-  return guard_.Run([files = files_]() -> absl::Status {
+  absl::Status usable = guard_.Run([files = files_]() -> absl::Status {
     CUBIND_ASSIGN_OR_RETURN(const bool can_move, files.CanMoveFiles());
     return can_move ? absl::OkStatus() : absl::UnimplementedError("it has no leases");
   });
+  if (complain_ && (absl::IsUnavailable(usable) || absl::IsFailedPrecondition(usable))) {
+    complain_(usable);
+  }
+  return usable;
 }
 
 bool FolderLeaseBoard::IsLive(const Digest& job_key, const absl::StatusOr<std::string>& text) {

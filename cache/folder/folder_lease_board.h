@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,9 +22,11 @@ namespace cubind {
 // moved has none, since they could be neither renewed nor released.
 class FolderLeaseBoard : public LeaseBoard {
  public:
-  // `guard` must outlive this.
-  FolderLeaseBoard(FolderFiles files, MountGuard& guard)
-      : files_(std::move(files)), guard_(guard) {}
+  // `guard` must outlive this. `complain` hears why the folder cannot be used. A miss meets that
+  // here while its client still listens, and uploads only afterwards.
+  FolderLeaseBoard(FolderFiles files, MountGuard& guard,
+                   std::function<void(absl::Status)> complain = nullptr)
+      : files_(std::move(files)), guard_(guard), complain_(std::move(complain)) {}
 
   absl::StatusOr<State> Look(const Digest& task_key, const Digest& job_key) override;
   absl::StatusOr<State> Take(const Digest& task_key, const Holder& holder) override;
@@ -47,6 +50,7 @@ class FolderLeaseBoard : public LeaseBoard {
 
   const FolderFiles files_;
   MountGuard& guard_;
+  const std::function<void(absl::Status)> complain_;
   std::atomic<uint64_t> renewals_ = 0;
   // Keeps a renewal from putting a lease back that is being released.
   absl::Mutex renewal_mutex_;

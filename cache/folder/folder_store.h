@@ -28,6 +28,8 @@ class FolderStore : public Store {
   absl::Status Put(absl::Span<const Record> records) override;
   absl::Status health() override { return guard_.health(); }
   absl::Status complaint() override;
+  // Makes it the complaint for a while.
+  void Complain(absl::Status status);
   uint64_t failures() const override { return failures_; }
 
   // Fails with PERMISSION_DENIED if the folder can be read but not written.
@@ -38,7 +40,6 @@ class FolderStore : public Store {
 
  private:
   absl::StatusOr<std::string> Read(Table table, const Digest& key, bool touch);
-  void Complain(absl::Status status);
   void EvictAfter(uint64_t written);
 
   const FolderFiles files_;

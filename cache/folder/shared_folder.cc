@@ -17,7 +17,7 @@ struct FolderParts {
   FolderParts(const FolderFiles& files, uint64_t size_limit)
       : guard("the shared folder " + files.root(), LogWarning),
         store(files, size_limit, guard),
-        board(files, guard) {}
+        board(files, guard, std::bind_front(&FolderStore::Complain, &store)) {}
 
   MountGuard guard;
   FolderStore store;

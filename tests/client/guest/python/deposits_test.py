@@ -57,6 +57,11 @@ class Exchange(unittest.TestCase):
     def found(self, key):
         return self.output_of(f"print(request.find({key!r}))", "1 hit, 0 compiles")
 
+    def test_a_shared_folder_that_cannot_be_made_is_named_before_any_upload(self):
+        (self.folder / "file").touch()
+        self.on_host("second", CUBIND_SHARED_CACHE=str(self.folder / "file/team"))
+        self.output_of("request.find(b'key').fail()", "the shared cache is not used")
+
     def test_one_thread_holds_several_leases_and_ends_them_in_any_order(self):
         self.output_of(
             """
