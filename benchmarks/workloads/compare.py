@@ -16,11 +16,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -29,12 +30,11 @@ PROGRAMS = ["cupy", "torch", "numba", "cuda_core", "triton", "inductor", "nvcc",
 PROGRAMS += ["tuned"]
 # They need flashinfer-python and transformers, so they run only when they are named.
 OPTIONAL = ["flashinfer", "llm"]
-PARTS = [*PROGRAMS, "attention", "packs", "changed", "ranks", "nvcc_ranks", "idle"]
+PARTS = [*PROGRAMS, "attention", "changed", "ranks", "nvcc_ranks", "idle"]
 # These use several cores each, so they run alone.
 WIDE = ["inductor", "tuned", "llm", "nvcc", "jax"]
 # A deposit is verified when it is a hit, so these are run twice.
 DEPOSITING = ["triton", "inductor", "tuned", "llm", "nvcc", "jax", "extension", "flashinfer"]
-PACKED = ["cupy", "nvcc", "triton", "inductor", "tuned"]
 RANKS = 8
 # These would take a framework's cache out of the home folder, or cubind to another server.
 UNSET = (
@@ -48,6 +48,7 @@ UNSET = (
     "TORCH_EXTENSIONS_DIR",
     "JAX_COMPILATION_CACHE_DIR",
     "CUBIND_SERVER",
+    "CUBIND_SHARED_CACHE",
 )
 
 T = TypeVar("T")
@@ -135,29 +136,42 @@ def compare(options: argparse.Namespace, program: str) -> str:
     summaries: dict[str, str] = {}
     later_jobs = 0
 
-    def pair(bench: Bench, home: Path, plain_name: str, cubind_name: str) -> None:
-        plain, served = together(
-            [
-                partial(bench.run, program, home),
-                partial(bench.run, program, bench.emptied_home(), "--summary"),
-            ]
-        )
-        seconds[plain_name].append(plain.seconds)
-        seconds[cubind_name].append(served.seconds)
-        ratios[cubind_name].append(served.seconds / plain.seconds)
-        summaries[cubind_name] = served.summary
+    def pair(plain: Callable[[], Outcome], name: str, bench: Bench, *flags: str) -> None:
+        base, served = together([plain, partial(bench.run, program, bench.emptied_home(), *flags)])
+        seconds["plain cold" if name == "first" else "plain warm"].append(base.seconds)
+        seconds[name].append(served.seconds)
+        ratios[name].append(served.seconds / base.seconds)
+        summaries[name] = served.summary
+
+    def pair_on_new_host(name: str, variables: dict[str, str], *flags: str) -> None:
+        """Its cache is empty, and no daemon runs."""
+        cache = {"CUBIND_CACHE_DIR": tempfile.mkdtemp(prefix="cache-", dir=bench.folder)}
+        host = replace(bench, variables=variables | cache)
+        try:
+            pair(plain, name, host, *flags)
+        finally:
+            host.stop()
 
     for _ in range(options.rounds):
         with new_bench(options.cubind) as bench:
-            home = bench.fresh_home()
-            pair(bench, home, "plain cold", "first")
+            plain = partial(replace(bench, variables={}).run, program, bench.fresh_home())
+            if options.bucket:
+                bench.variables["CUBIND_SHARED_CACHE"] = f"{options.bucket}/{uuid.uuid4()}"
+            pair(plain, "first", bench, "--summary")
+            pack = str(bench.folder / "app.pack")
+            bench.call([options.cubind, "export", pack], bench.folder)
             jobs = bench.jobs()
             for _repeat in range(options.repeats):
-                pair(bench, home, "plain warm", "second")
+                pair(plain, "second", bench, "--summary")
             later_jobs += bench.jobs() - jobs
             for _repeat in range(options.repeats):
                 bench.stop()
-                pair(bench, home, "plain warm", "second, daemon stopped")
+                pair(plain, "second, daemon stopped", bench, "--summary")
+                flags = ("--summary", "--fail-on-miss")
+                pair_on_new_host("from a pack", {"CUBIND_PACKS": pack}, *flags)
+                if options.bucket:
+                    switches = {"CUBIND_ENABLE": "1", "CUBIND_SUMMARY": "1"}
+                    pair_on_new_host("from a bucket", bench.variables | switches)
             if options.keep:
                 bench.stop()
                 shutil.copytree(bench.cache, options.keep / program, dirs_exist_ok=True)
@@ -271,24 +285,17 @@ def verify(options: argparse.Namespace, program: str) -> str:
         return "\n".join(f"{program}, verified: {run.summary}" for run in runs)
 
 
-def from_pack(options: argparse.Namespace, program: str) -> str:
-    """With an empty cache and a fresh home folder, the program must compile nothing."""
-    with new_bench(options.cubind) as maker, new_bench(options.cubind) as user:
-        pack = maker.folder / "app.pack"
-        maker.run(program, maker.emptied_home(), "--summary")
-        maker.call([options.cubind, "export", str(pack)], maker.folder)
-        maker.stop()
-        user.variables["CUBIND_PACKS"] = str(pack)
-        run = user.run(program, maker.emptied_home(), "--summary", "--fail-on-miss")
-        return f"{program}, from a pack of {pack.stat().st_size} bytes: {run.summary}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cubind", default="cubind", help="the command to measure")
     parser.add_argument("--rounds", type=int, default=3, help="cold runs of each program")
     parser.add_argument("--repeats", type=int, default=2, help="warm runs of each kind in a round")
     parser.add_argument("--keep", type=Path, help="a folder to copy each filled cache into")
+    parser.add_argument(
+        "--bucket",
+        metavar="s3://BUCKET/PREFIX",
+        help="also start from there, by CUBIND_ENABLE; this Python must have the wheel",
+    )
     parser.add_argument("--only", nargs="+", choices=PARTS + OPTIONAL, help="the parts to run")
     options = parser.parse_args()
     options.cubind = os.path.abspath(shutil.which(options.cubind) or options.cubind)
@@ -305,8 +312,7 @@ def main() -> None:
             print(failure, file=sys.stderr, flush=True)
 
     stages = [
-        [partial(verify, options, part) for part in parts if part in (*programs, "attention")]
-        + [partial(from_pack, options, part) for part in PACKED if "packs" in parts],
+        [partial(verify, options, part) for part in parts if part in (*programs, "attention")],
         [partial(compare, options, program) for program in programs if program not in WIDE],
         *([partial(compare, options, program)] for program in programs if program in WIDE),
         [partial(changed, options)] * ("changed" in parts),

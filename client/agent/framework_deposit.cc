@@ -52,8 +52,8 @@ class FrameworkDeposit final : public GuestWork {
       } else if (part.kind == KeyPart::Kind::kFolder) {
         if (part.inode != FileSystemView()) return absl::UnimplementedError(kOtherView);
         view_.folders.emplace(part.label, part.path);
-      } else if (part.kind == KeyPart::Kind::kSetVariable) {
-        view_.set_variables.insert(part.label);
+      } else if (part.kind == KeyPart::Kind::kVariable) {
+        view_.variables.emplace(part.label, part.path);
       } else if (keep_paths) {
         request_.add_terms(absl::StrCat(part.label, "=", part.path));
       } else if (part.kind == KeyPart::Kind::kHeldPath) {

@@ -22,7 +22,9 @@ std::optional<std::string> FrameworkView::Spell(const std::string& path) const {
 
 FileState FrameworkView::Look(const std::string& path, bool read) const {
   if (absl::string_view name = path; absl::ConsumePrefix(&name, CallView::kVariable)) {
-    return {set_variables.contains(std::string(name)) ? FileKind::kRegular : FileKind::kMissing};
+    const auto found = variables.find(std::string(name));
+    if (found == variables.end()) return {};
+    return {FileKind::kRegular, std::hash<std::string>()(path), Digest::Of(found->second)};
   }
   const std::optional<std::string> spelled = Spell(path);
   const std::optional<struct stat> info = spelled ? StatusOfPath(spelled->c_str()) : std::nullopt;
@@ -43,11 +45,8 @@ absl::StatusOr<std::vector<v1::Observation>> FrameworkView::ManifestOf(
   // Whether each is read.
   std::map<std::string, bool> paths;
   for (const SeenFile& file : seen.files) paths[file.path] |= file.is_read;
-  for (const std::string& name : seen.unset_variables) {
-    if (set_variables.contains(name)) {
-      return absl::AbortedError("a variable changed while the program ran; it is " + name);
-    }
-    paths[CallView::kVariable + name] = false;
+  for (const std::string& name : seen.variables) {
+    paths[CallView::kVariable + name] = variables.contains(name);
   }
   std::vector<v1::Observation> manifest;
   for (const auto& [path, read] : paths) {

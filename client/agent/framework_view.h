@@ -2,7 +2,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -22,7 +21,8 @@ struct FrameworkView {
 
   // By label. Without any, the process watches nothing, and nothing is looked at for it.
   std::map<std::string, std::string> folders;
-  std::set<std::string> set_variables;
+  // Those that are set, with their values.
+  std::map<std::string, std::string> variables;
 
  private:
   std::optional<std::string> Spell(const std::string& path) const;

@@ -19,12 +19,13 @@ struct KeyPart {
     kOrigin,
     kLibrary,
     kFolder,
-    kSetVariable,
-    kLast = kSetVariable
+    kVariable,
+    kLast = kVariable
   };
 
   Kind kind = Kind::kTerm;
   std::string label;
+  // Of a variable, its value.
   std::string path;
   // Of a file, program or library, as DEVICE:INODE. Of a folder, the guest's FileSystemView().
   std::string inode;
@@ -66,7 +67,7 @@ struct SeenFile {
 // What the work was seen to depend on, beside the parts of its key.
 struct Sightings {
   std::vector<SeenFile> files;
-  std::vector<std::string> unset_variables;
+  std::vector<std::string> variables;
 };
 
 struct MadeFiles {

@@ -13,6 +13,7 @@ import re
 from typing import Any, Iterable
 
 import _cubind_deposits as deposits
+import _cubind_host as host
 
 TOOL = "tuning"
 _CHOICE = "choice.json"
@@ -27,8 +28,8 @@ def retunes() -> bool:
 @functools.lru_cache(None)
 def _driver() -> str:
     """The library's own name has the driver's full version, which CUDA's calls do not give."""
-    with open("/proc/self/maps", errors="replace") as maps:
-        return " ".join(sorted(set(re.findall(r"/libcuda\.so\.([\d.]+)", maps.read()))))
+    paths = "\n".join(each.path for each in host.mappings())
+    return " ".join(sorted(set(re.findall(r"/libcuda\.so\.([\d.]+)", paths))))
 
 
 def gpu_terms(properties: Any) -> list[str]:

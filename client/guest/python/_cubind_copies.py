@@ -19,9 +19,10 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
-from typing import IO, Any, Callable, Iterator, NamedTuple, NoReturn, Sequence
+from typing import IO, Callable, Iterator, NamedTuple, NoReturn, Sequence
 
 import _cubind_deposits as deposits
+import _cubind_host as host
 
 # A copy can inherit a lock from a thread that it does not have, and then never moves again.
 _LONGEST_STANDSTILL_SECONDS = 10
@@ -29,7 +30,6 @@ _LONGEST_STANDSTILL_SECONDS = 10
 _LONGEST_FORK_SECONDS = 1
 # Python's audit events that stay inside the process.
 _INWARD_EVENTS = ("builtins.id", "code.", "compile", "exec", "function.", "object.", "sys._get")
-_IGNORE_ALL = ("ignore", None, Warning, None, 0)
 _PLACE = struct.Struct("I")
 
 _is_confined = False
@@ -103,15 +103,9 @@ def _fork(run: Callable[[], None]) -> int:
     # A collection in the copy would finalize the program's garbage, such as its temporary folders.
     collects = gc.isenabled()
     gc.disable()
-    # Python and JAX warn of any fork beside threads. catch_warnings would make Python forget which
-    # warnings it has shown.
-    filters: Any = warnings.filters
-    filters.insert(0, _IGNORE_ALL)
     try:
-        try:
+        with host.without_warnings():  # Python and JAX warn of any fork beside threads.
             child = os.fork()
-        finally:
-            filters.remove(_IGNORE_ALL)
         return child or run_and_exit()
     finally:
         if collects:
@@ -163,11 +157,9 @@ def _cut_off(*kept: int) -> None:
         os.dup2(null, descriptor)
     protect = ctypes.CDLL(None).mprotect
     protect.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
-    for line in Path("/proc/self/maps").read_bytes().splitlines():
-        span, rights = line.split()[:2]
-        if rights.startswith(b"rw") and rights.endswith(b"s"):
-            start, end = (int(address, 16) for address in span.split(b"-"))
-            protect(start, end - start, mmap.PROT_READ)
+    for span, rights, _ in host.mappings():
+        if rights.startswith("rw") and rights.endswith("s"):
+            protect(span.start, len(span), mmap.PROT_READ)
     with contextlib.suppress(OSError):  # If memory runs out, the kernel takes a copy first.
         Path("/proc/self/oom_score_adj").write_text("1000")
     sys.addaudithook(_refuse_outward)

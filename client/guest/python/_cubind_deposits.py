@@ -19,7 +19,7 @@ from typing import Any, Callable, Iterable, Iterator, Tuple
 WIRE_FORMAT = 0xCB1D0006
 _FORMAT = struct.pack("I", WIRE_FORMAT)
 _PROGRESS, _TALLY, _QUERY, _ANSWER, _MADE = range(5)
-_TERM, _FILE, _PROGRAM, _HELD_PATH, _ORIGIN, _LIBRARY, _FOLDER, _SET_VARIABLE = range(8)
+_TERM, _FILE, _PROGRAM, _HELD_PATH, _ORIGIN, _LIBRARY, _FOLDER, _VARIABLE = range(8)
 _TURN_QUERY, _TURN_ANSWER = 13, 14
 _FIND_OR_MAKE, _PUT, _REPLACE, _FIND = range(4)
 COMPILING, TIMING, ONE_COMPILE, OWN_COMPILE = range(4)
@@ -37,6 +37,10 @@ _resting_until = 0.0
 _leases: weakref.WeakValueDictionary[tuple[int, bytes], Lease] = weakref.WeakValueDictionary()
 # Any of them may come to hold a lease, which a forked child's copy would keep from ending.
 _connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+class Declined(Exception):
+    """The framework does this work by itself, for the reason given."""
 
 
 class Request:
@@ -94,9 +98,9 @@ class Request:
         view = "".join(f"{_inode(place)} " for place in ("/", "/proc/self/ns/mnt"))
         self._parts.append((_FOLDER, label, path, view))
 
-    def add_set_variables(self, names: Iterable[str]) -> None:
-        """All that are set. One counts only against a result whose maker found it unset."""
-        self._parts += [(_SET_VARIABLE, name, "", "") for name in names]
+    def add_variables(self, values: dict[str, str]) -> None:
+        """All that are set. One counts only for a result whose maker saw it asked for."""
+        self._parts += [(_VARIABLE, name, value, "") for name, value in values.items()]
 
     def digest(self) -> bytes:
         """Tells two requests of one process apart."""
@@ -112,13 +116,18 @@ class Request:
         return found if isinstance(found, dict) else None
 
     def put(
-        self, main_input: bytes, files: dict[str, bytes], seconds: float, replace: bool = False
+        self,
+        main_input: bytes,
+        files: dict[str, bytes],
+        seconds: float,
+        replace: bool = False,
+        variables: Iterable[str] = (),
     ) -> None:
         """Stores files that took `seconds` to make. Earlier ones stay, unless they are replaced."""
         lease = self._ask(_REPLACE if replace else _PUT, main_input)
         if isinstance(lease, Lease):
             lease.start -= seconds
-            lease.deposit(files)
+            lease.deposit(files, variables=variables)
 
     def _ask(self, mode: int, main_input: bytes) -> dict[str, bytes] | Lease | None:
         query = _encode(
@@ -153,13 +162,13 @@ class Lease:
         files: dict[str, bytes],
         uncompared: Iterable[str] = (),
         seen_files: Iterable[SeenFile] = (),
-        unset_variables: Iterable[str] = (),
+        variables: Iterable[str] = (),
     ) -> None:
         """--verify passes over `uncompared`, which may differ between two right results.
 
-        The result is only for those who have the same at `seen_files`, and none of the variables.
+        The result is only for those who have the same at `seen_files`, and in `variables`.
         """
-        seen = (list(seen_files), list(unset_variables))
+        seen = (list(seen_files), list(variables))
         self._end(True, list(files.items()), list(uncompared), seen, "")
 
     def fail(self, refusal: str = "") -> None:

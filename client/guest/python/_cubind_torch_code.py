@@ -17,6 +17,8 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import FrameType, ModuleType
 from typing import Any, Iterator
 
+from _cubind_deposits import Declined
+
 # PyTorch's own key has the content of these.
 _FRAMEWORK = ("torch", "triton")
 # What its compiler calls. One that is missing here keeps graphs from being shared.
@@ -29,10 +31,6 @@ _GENERATED = ("<eval_with_key>", "<lambdifygenerated-", "<class 'networkx.")
 _LIBRARIES = ("libtorch_cpu.so", "libtorch_cuda.so", "libtorch_python.so")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 _OWN_FOLDER = os.path.dirname(__file__) + "/"
-
-
-class Declined(Exception):
-    """The graph is not shared, for the reason given."""
 
 
 @functools.lru_cache(None)

@@ -148,7 +148,7 @@ class Compile:
     def _declining(self) -> Iterator[None]:
         try:
             yield
-        except code.Declined as reason:
+        except deposits.Declined as reason:
             self.decline(str(reason))
         except Exception:
             self.decline(UNKNOWN)

@@ -10,13 +10,13 @@ import os
 import re
 import shutil
 import sys
-import warnings
 from pathlib import Path
 from typing import Any, Iterator
 
 import _cubind_choices as choices
 import _cubind_deposits as deposits
-from _cubind_torch_code import Declined
+import _cubind_host as host
+from _cubind_deposits import Declined
 
 # Beside these, a variable counts if the compiler's source asks for it by name.
 _FAMILIES = ("TORCH", "PYTORCH_", "TRITON_", "MLIR_", "LLVM_", "NVPTX_", "PTXAS_", "DISABLE_")
@@ -85,8 +85,7 @@ def _flags(native: Any) -> Iterator[tuple[str, Any]]:
 
 def state_terms() -> Iterator[str]:
     torch = sys.modules["torch"]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with host.without_warnings():
         flags = list(_flags(torch._C))
     yield from (f"PyTorch's {name}={value}" for name, value in flags if " at 0x" not in str(value))
     yield f"default dtype={torch.get_default_dtype()}"
@@ -110,14 +109,6 @@ def _changed_options(configs: tuple[str, ...]) -> Iterator[tuple[str, float]]:
             value = getattr(config, option) if entry.alias is None else None
             if isinstance(value, (int, float)) and value != entry.default:
                 yield f"{name}.{option}", value
-
-
-@functools.lru_cache(None)
-def _processor() -> list[str]:
-    text = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", text, re.MULTILINE))
-    features = fields.get("flags", fields.get("Features"))
-    return [f"CPU={fields.get('model name')}", f"CPU's features={_digest(features)}"]
 
 
 class Graph:
@@ -173,7 +164,7 @@ class Graph:
             folder = sys.modules["torch._inductor.codecache"].cache_dir()
             request.add_held_path("Inductor's folder", os.path.join(folder, "kernels"))
         if "cpu" in kinds:
-            request.add_terms(*_processor(), f"threads={self._torch.get_num_threads()}")
+            request.add_terms(*host.processor_terms(), f"threads={self._torch.get_num_threads()}")
             compilers = sys.modules["torch._inductor.config"].cpp.cxx
             for name in [compilers] if isinstance(compilers, str) else compilers:
                 if name and (path := shutil.which(name)):

@@ -13,6 +13,8 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, Iterator
 
+from _cubind_deposits import Declined
+
 # Beside these, Triton names the variables that its own key has, and those of its knobs.
 _FAMILIES = ("TRITON_", "MLIR_", "LLVM_", "NVPTX_", "PTXAS_", "OCG_")
 _OTHER_KNOB_GROUPS = ("amd", "autotuning", "build", "cache", "proton", "redis")
@@ -34,10 +36,6 @@ _CODE_SETTINGS = re.compile(
 _LASTING_SETTING = "DISABLE_LLVM_OPT"
 
 _lasting: dict[str, str] = {}
-
-
-class Declined(Exception):
-    """Triton compiles this kernel by itself, for the reason given."""
 
 
 def has_text(path: str, text: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Observes what a native library with a C++ compiler inside it reads: variables and files.
 
-guest/watch/library_watch.cc takes the notes. One library of a process can be watched.
+guest/watch/library_watch.cc takes the notes. One library of a process can be watched in full, and any
+others for their variables.
 """
 
 from __future__ import annotations
@@ -12,11 +13,11 @@ import itertools
 import os
 import re
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Any, Iterable, Iterator
 
 import _cubind_deposits as deposits
 
-_PROCESS = 0
+_PROCESS, _OTHERS = range(2)
 _RUN_TIME_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)|ld-linux[\w-]*)\.so\.\d+")
 # What the kernel says of the machine, unless the path leads on to a file.
 _MACHINE = re.compile(r"/(proc|sys)/(?!.*/(cwd|root|fd)/)|/dev/(u?random|null)$")
@@ -27,11 +28,7 @@ _PIECE = re.compile(rb"\b[_ADEIMPST]+\b")
 _COMMENT_LINE = re.compile(rb'\n[ \t]*//(?:[^\r\n*"]|\*(?!/))*')
 _SPLICE = re.compile(rb"(\\|\?\?/)[ \t]*(\r\n?|\n)")
 
-_pages = itertools.count(_PROCESS + 1)
-
-
-class Unwatched(Exception):
-    """What a result depends on is not known, for the reason given."""
+_pages = itertools.count(_OTHERS + 1)
 
 
 @functools.lru_cache(None)
@@ -68,22 +65,48 @@ def is_watched(path: str) -> bool:
     return path in _noted("watched") and all(map(_RUN_TIME_LIBRARY.fullmatch, _noted("needs")))
 
 
-def variables_found() -> list[str]:
-    """Those that were set when the library asked for them."""
-    return _noted("set")
-
-
-def variables_missed() -> list[str]:
-    return _noted("unset")
-
-
-def variables_set_now() -> Iterator[str]:
+def _environment() -> dict[str, str]:
     """os.environ lacks what native code and os.putenv have set."""
-    environment = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.pythonapi, "environ")
-    for number in itertools.count():
-        if not environment or (entry := environment[number]) is None:
-            return
-        yield os.fsdecode(entry.partition(b"=")[0])
+    table: Any = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.pythonapi, "environ")
+    entries: Iterable[bytes] = itertools.takewhile(lambda entry: entry is not None, table or ())
+    pairs = [os.fsdecode(entry).partition("=") for entry in entries]
+    return {name: value for name, _, value in reversed(pairs)}  # getenv finds the first.
+
+
+def watch_variables_of(file_name: str) -> None:
+    """Of any library of that name that the process loads from now on."""
+    _watcher().CubindWatchVariablesOf(os.fsencode("/" + file_name))
+
+
+class Variables:
+    """What the one library or the others have been told so far, and what they would be told now."""
+
+    def __init__(self, of_others: bool = False) -> None:
+        self._of_others = of_others
+        self.libraries: set[str] = set()
+        self.answers: dict[str, set[str | None]] = {}
+        for word, name, value in _notes(_OTHERS if of_others else _PROCESS):
+            if word == "watched":
+                self.libraries.add(os.path.realpath(name))
+            elif word in ("set", "unset"):
+                self.answers.setdefault(name, set()).add(value if word == "set" else None)
+        self.values = _environment()
+        # A library may go by an answer that it has kept, though the variable has changed since.
+        for name, answers in self.answers.items():
+            if len(every := answers | {self.values.get(name)}) > 1:
+                self.values[name] = "\0".join(sorted(map(ascii, every)))
+
+    def found(self) -> dict[str, str]:
+        """Those that were set when they were asked for."""
+        return {name: self.values[name] for name, told in self.answers.items() if told != {None}}
+
+    def asked_by_now(self, idle: re.Pattern[str]) -> list[str]:
+        """Those that work which began after this depends on. Each must be as it was."""
+        now = Variables(self._of_others)
+        names = [name for name in now.answers if not idle.fullmatch(name)]
+        if any(now.values.get(name) != self.values.get(name) for name in names):
+            raise deposits.Declined("a variable changed during the compile")
+        return names
 
 
 def _pieces_in(text: bytes) -> set[bytes]:
@@ -137,7 +160,6 @@ class Reads:
         request.add_folder("cwd", os.getcwd())
         for number, folder in enumerate(self._folders):
             request.add_folder(f"include{number}", folder)
-        request.add_set_variables(variables_set_now())
 
     def files(self, source: bytes) -> list[deposits.SeenFile]:
         notes = list(self._inputs())
@@ -146,7 +168,7 @@ class Reads:
         # NVRTC asks for the time in every compile. But ## can only join words that it was given.
         words = {word for pieces, _ in scans for word in pieces}
         if any(_can_spell(name, words) for name in _CLOCK_MACROS):
-            raise Unwatched("code that may use __TIME__ or __DATE__")
+            raise deposits.Declined("code that may use __TIME__ or __DATE__")
         named = {folder for _, folders in scans for folder in folders}
         return [
             (reading, is_read, found)
@@ -156,7 +178,7 @@ class Reads:
 
     def _inputs(self) -> Iterator[deposits.SeenFile]:
         if not (notes := _notes(self._page)):
-            raise Unwatched("a compiler whose reads cannot be seen")
+            raise deposits.Declined("a compiler whose reads cannot be seen")
         scratch = tuple(path.rstrip("/") + "/" for path in (*self._scratch, *_noted("made")))
         # NVRTC looks at these to choose how line tables spell the working directory.
         places = {".", os.environ.get("PWD"), *self._working_directories}
@@ -164,7 +186,7 @@ class Reads:
             if (path + "/").startswith(scratch) or _MACHINE.match(path):
                 continue
             if word == "list":
-                raise Unwatched("a compiler that lists a folder")
+                raise deposits.Declined("a compiler that lists a folder")
             if word == "read" or path not in places:
                 yield path, word == "read", found
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import contextlib
 import functools
-import hashlib
 import mmap
 import os
 import re
@@ -14,39 +13,42 @@ from pathlib import Path
 from typing import Any, Iterator
 
 import _cubind_deposits as deposits
+import _cubind_host as host
+import _cubind_watch as watch
+from _cubind_deposits import Declined
 
-_VARIABLES = re.compile(
-    r"(XLA|PJRT|LLVM|MLIR|DNNL|ONEDNN)_|NPROC$"
-    r"|TF_(CUDNN|DETERMINISTIC|DISABLE|ENABLE|FORCE|FP16|PER_DEVICE|USE|XLA)_"
+# XLA's own libraries are watched. These are for what is not: JAX's Python, and CUDA's and Mosaic's
+# libraries and tools.
+_KEYED_VARIABLES = re.compile(
+    r"(XLA|PJRT|CUBLAS|CUDNN|LLVM|MLIR|MOSAIC_GPU|NVPTX|OCG|PTXAS|TRITON)_|NVIDIA_TF32_OVERRIDE$"
 )
-_GPU_VARIABLES = re.compile(
-    r"(CUBLAS|CUDNN|MOSAIC_GPU|NVPTX|OCG|PTXAS|TRITON)_|DISABLE_(FAST|LLVM|MMA|PTXAS)_"
-    r"|NVIDIA_TF32_OVERRIDE$|NCCL_(MAX_NCHANNELS|MIN_NCHANNELS|NTHREADS)$"
-)
-# XLA_FLAGS counts flag by flag. The others say where to cache, or belong to Triton's server.
 _IDLE_VARIABLES = re.compile(
-    r"XLA_(FLAGS|PYTHON_CLIENT_PREALLOCATE)|TRITON_(HOME|CACHE_\w+|\w*(SERVER|SERVICE|PORT)\w*)"
+    # It counts flag by flag.
+    r"XLA_FLAGS"
+    # Their whole effect shows in the devices, tools and libraries that are in the key.
+    r"|CUDA_(VISIBLE_DEVICES|DEVICE_ORDER|HOME|PATH|ROOT)|(LD_LIBRARY_)?PATH|PWD"
+    # Where files go, and what is logged.
+    r"|HOME|(TEST_)?TMPDIR|TE?MP(DIR)?|TRITON_(HOME|CACHE_\w+)|TF_CPP_MIN_LOG_LEVEL|TERM|TZ(DIR)?"
+    # How the job is run, and how its processes reach each other or Triton's server.
+    r"|XLA_PYTHON_CLIENT_PREALLOCATE|CUDA_MODULE_LOADING|JAX_TRACEBACK_FILTERING"
+    r"|(GCS|GRPC|MPITRAMPOLINE)_\w+|(?i:\w+_proxy)|TRITON_\w*(SERVER|SERVICE|PORT)\w*"
 )
 # These ask for something that a hit would not do, or name more files than can be followed.
-_BUSY_VARIABLES = re.compile(r"DUMP|DEBUG|TIMING|REPRODUCER|PLUGIN_PATHS")
+_BUSY_VARIABLES = re.compile(r"DUMP|DEBUG|VLOG|VMODULE|TIMING|REPRODUCER|PLUGIN_PATHS")
 _BUSY_FLAGS = re.compile(r"_(dump|log|print|file|filename|path|dir)(_|$)|_from$")
 _TOOLKIT_FLAG = "xla_gpu_cuda_data_dir"
 _OFF = ("", "0", "false")
 
-_JAXLIB = re.compile(r"libjax_common\.so")
-_PLUGIN = re.compile(r"xla_cuda_plugin\.so|pjrt_c_api_gpu_plugin\.so")
+_JAXLIB = ("libjax_common.so",)
+_PLUGIN = ("xla_cuda_plugin.so", "pjrt_c_api_gpu_plugin.so")
 # cuDNN compiles some kernels with the first, and some builds of XLA link with the second.
-_COMPILERS = re.compile(r"lib(nvrtc|nvJitLink)\.so[.\d]*")
+_COMPILERS = ("libnvrtc.so", "libnvJitLink.so")
 _VERSIONS = {
     "the CUDA driver": "cuda_driver",
     "the CUDA runtime": "cuda_runtime",
     "cuBLAS": "cublas",
     "cuDNN": "cudnn",
 }
-
-
-class Declined(Exception):
-    """JAX compiles this by itself, for the reason given."""
 
 
 def flags_of(options: Any) -> dict[str, str]:
@@ -64,7 +66,30 @@ def is_off(value: str) -> bool:
     return value.lower() in _OFF
 
 
-def add_settings(request: deposits.Request, options: Any, is_gpu: bool) -> None:
+def _check_variable(name: str, value: str) -> None:
+    is_busy = _BUSY_VARIABLES.search(name) and not is_off(value)
+    if is_busy or (_names_file(value) and not _KEYED_VARIABLES.match(name)):
+        raise Declined(f"XLA has {name} set")
+
+
+def _names_file(value: str) -> bool:
+    return "/" in value and os.path.isfile(value)
+
+
+def watch_libraries() -> None:
+    for name in _JAXLIB + _PLUGIN:
+        watch.watch_variables_of(name)
+
+
+def variables_asked(before: watch.Variables) -> list[str]:
+    """All that XLA has asked for in this process, since it keeps many an answer."""
+    names = before.asked_by_now(_IDLE_VARIABLES)
+    for name in sorted(before.values.keys() & names):
+        _check_variable(name, before.values[name])
+    return names
+
+
+def add_settings(request: deposits.Request, options: Any) -> None:
     if os.environ.get("XLA_FLAGS", "").strip()[:1] not in ("", "-"):
         raise Declined("XLA_FLAGS names a file")
     # XLA reads its variable once, and the program may have changed it since.
@@ -76,25 +101,14 @@ def add_settings(request: deposits.Request, options: Any, is_gpu: bool) -> None:
         if not is_off(value) and (_BUSY_FLAGS.search(name) or "/" in value):
             raise Declined(f"XLA has {name} set")
         request.add_terms(f"--{name}={value}")
-    for name in sorted(os.environ):
-        counts = _VARIABLES.match(name) or (is_gpu and _GPU_VARIABLES.match(name))
-        if not counts or _IDLE_VARIABLES.fullmatch(name):
+    for name, value in sorted(os.environ.copy().items()):
+        if not _KEYED_VARIABLES.match(name) or _IDLE_VARIABLES.fullmatch(name):
             continue
-        value = os.environ.get(name, "")
-        if _BUSY_VARIABLES.search(name) and not is_off(value):
-            raise Declined(f"XLA has {name} set")
-        if "/" in value and os.path.isfile(value):
+        _check_variable(name, value)
+        if _names_file(value):
             request.add_library(f"the file in {name}", value)
         else:
             request.add_terms(f"${name}={value}")
-
-
-def mapped_files() -> Iterator[tuple[range, str]]:
-    with open("/proc/self/maps", "rb") as lines:
-        for line in lines:
-            span, *_, path = os.fsdecode(line).rstrip("\n").split(None, 5)
-            if path.startswith("/"):
-                yield range(*(int(end, 16) for end in span.split("-"))), path
 
 
 def _stamp_of(path: str) -> tuple[int, int, int]:
@@ -116,18 +130,19 @@ def _recorded_digest(library: Path) -> str | None:
 
 
 @functools.lru_cache(None)
-def _loaded(names: re.Pattern[str]) -> list[tuple[str, tuple[int, int, int], str | None]]:
+def _loaded(names: tuple[str, ...]) -> list[tuple[str, tuple[int, int, int], str | None]]:
     """As at the first compile, so that it does not matter what compiles go on to load."""
-    paths = {path for _, path in mapped_files() if names.match(os.path.basename(path))}
+    paths = {path for _, _, path in host.mappings() if os.path.basename(path).startswith(names)}
     if not all(map(os.path.exists, paths)):
         raise Declined("JAX was replaced while the program ran")
     ordered = sorted(paths, key=os.path.basename)
     return [(path, _stamp_of(path), _recorded_digest(Path(path))) for path in ordered]
 
 
-def _add_loaded(request: deposits.Request, names: re.Pattern[str], label: str = "") -> None:
+def _add_loaded(request: deposits.Request, names: tuple[str, ...], label: str = "") -> None:
     """JAX's newer libraries have no build id, and reading them takes longer than all of a run's hits."""
-    if label and not _loaded(names):
+    paths = {path for path, _, _ in _loaded(names)}
+    if label and not (paths and paths <= watch.Variables(of_others=True).libraries):
         raise Declined(f"unknown build of {label}")
     for path, stamp, digest in _loaded(names):
         name = label or os.path.basename(path).partition(".")[0]
@@ -144,19 +159,9 @@ def add_jaxlib(request: deposits.Request) -> None:
     _add_loaded(request, _JAXLIB, "jaxlib")
 
 
-@functools.lru_cache(None)
-def _processor() -> tuple[str, str]:
-    with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
-        first = dict(re.findall(r"(.*?)\s*: (.*)", "".join(iter(file.readline, "\n"))))
-    names = ("vendor_id", "cpu family", "model", "flags", "CPU part", "Features")
-    features = repr([first.get(name) for name in names]).encode()
-    return first.get("model name", ""), hashlib.sha256(features).hexdigest()
-
-
 def add_cpu(request: deposits.Request) -> None:
     """XLA writes code for this processor, and divides loops among its cores."""
-    model, features = _processor()
-    request.add_terms(f"the CPU={model}", f"the CPU's digest={features}")
+    request.add_terms(*host.processor_terms())
     request.add_terms(f"the number of cores={len(os.sched_getaffinity(0))}")
 
 

@@ -75,6 +75,14 @@ void ReportPassed(const char* tool, std::string_view reason) {
   });
 }
 
+void ReportPrivateCompile() {
+  WithAgent([&](const SocketAddress& agent) {
+    AgentLine::Tell(agent, {Tally::Kind::kLoaded, "NVRTC's private interface for cuDNN"});
+    AgentLine::Tell(
+        agent, {Tally::Kind::kPassedWithoutMiss, "a call", "unknown handle", 0, kCompilerTool});
+  });
+}
+
 bool IsSameCode(const std::string& name, const std::string& served, const std::string& real,
                 std::vector<std::string> receipts) {
   const CompilerReply reply = Ask({.kind = CompilerCall::Kind::kCompare,

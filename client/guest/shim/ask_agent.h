@@ -20,6 +20,10 @@ inline constexpr char kUnusualCall[] = "unusual call";
 // Counts a call that went to the program's own library.
 void ReportPassed(const char* tool, std::string_view reason);
 
+// The same for code that NVIDIA's libraries give NVRTC by a private entry point. No cache can hold
+// it, so like any compiler that is not served it is no miss.
+void ReportPrivateCompile();
+
 // Whether two cubins, or two texts of PTX, are the same code. If not, the agent reports it, and
 // the results of `receipts` are never served again.
 bool IsSameCode(const std::string& name, const std::string& served, const std::string& real,

@@ -26,6 +26,8 @@ struct Program {
   std::optional<RealFunction> skipped_compile;
 };
 
+constexpr char kInvalidArguments[] = "invalid arguments";
+
 constinit SharedTable<const void*, Program> programs;
 
 int RunRealCompile(void* handle, Program& program) {
@@ -110,18 +112,19 @@ int SetFlowCallback(const RealFunction& real, void* handle, void* callback, void
 
 int Compile(const RealFunction& real, void* handle, int count, const char* const* options) {
   Program* program = programs.Find(handle);
-  const char* obstacle = program == nullptr ? "unknown handle" : program->obstacle;
+  if (program == nullptr) {
+    handle == nullptr ? ReportPassed(kCompilerTool, kInvalidArguments) : ReportPrivateCompile();
+    return real(handle, count, options);
+  }
+  const char* obstacle = std::exchange(program->obstacle, "program compiled twice");
   if (count < 0 || (count > 0 && options == nullptr) ||
       std::find(options, options + count, nullptr) != options + count) {
-    obstacle = "invalid arguments";
+    obstacle = kInvalidArguments;
   }
-  if (program != nullptr) program->obstacle = "program compiled twice";
-  if (program == nullptr || obstacle != nullptr) {
+  if (obstacle != nullptr) {
     ReportPassed(kCompilerTool, obstacle);
-    if (program != nullptr) {
-      if (program->skipped_compile) RunRealCompile(handle, *program);
-      program->is_served = false;
-    }
+    if (program->skipped_compile) RunRealCompile(handle, *program);
+    program->is_served = false;
     return real(handle, count, options);
   }
 

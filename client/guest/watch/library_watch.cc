@@ -1,5 +1,6 @@
-// Notes the variables and files that one library of the process asks for, from before its
-// constructors run. It changes no answer. guest/python/_cubind_watch.py is the only caller.
+// Notes the variables and files that one library of the process asks for, and the variables of some
+// others, from before their constructors run. It changes no answer.
+// guest/python/_cubind_watch.py is the only caller.
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -9,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -27,12 +30,17 @@ namespace {
 
 using enum FileAccess::Kind;
 
-// The page with the notes of the whole process. Each other page has the files of some calls.
+// The page with the one library's notes for the whole process, and that with the others'. Each
+// further page has the files of some calls.
 constexpr uint64_t kProcess = 0;
+constexpr uint64_t kOthers = 1;
 
 std::mutex notes_mutex;
 // Each is a word, a name and a detail, each ending with NUL. The library may ask while it exits.
 auto& notes = *new std::map<uint64_t, std::set<std::string>>;
+auto& other_endings = *new std::set<std::string>;
+// This library too calls __gmon_start__, before its constructors have made the two above.
+constinit std::atomic<bool> has_started = false;
 
 constinit thread_local const char* awaited_library = nullptr;
 constinit thread_local uint64_t current_page = kProcess;
@@ -52,10 +60,10 @@ void NoteFile(FileAccess::Kind kind, const char* path) {
   errno = saved_errno;
 }
 
-template <char* (*Real)(const char*)>
+template <char* (*Real)(const char*), uint64_t Page>
 char* GetVariable(const char* name) {
   char* value = Real(name);
-  Note(kProcess, value == nullptr ? "unset" : "set", name);
+  Note(Page, value == nullptr ? "unset" : "set", name, value == nullptr ? "" : value);
   return value;
 }
 
@@ -116,14 +124,20 @@ void NoteNeeds(const link_map& library) {
   }
 }
 
-void Attach(link_map& library) {
-  const auto at = [](auto* function) { return reinterpret_cast<const void*>(function); };
+constexpr auto at = [](auto* function) { return reinterpret_cast<const void*>(function); };
+
+template <uint64_t Page>
+bool WatchVariables(link_map& library) {
+  return TryReplaceImports(&library, {{"getenv", at(&GetVariable<getenv, Page>)},
+                                      {"secure_getenv", at(&GetVariable<secure_getenv, Page>)}});
+}
+
+void WatchAll(link_map& library) {
   const void* status = at(&WithPath<::stat, kLook, struct stat*>);
   const void* link_status = at(&WithPath<lstat, kLook, struct stat*>);
   const bool is_attached =
-      TryReplaceImports(&library, {{"getenv", at(&GetVariable<getenv>)},
-                                   {"secure_getenv", at(&GetVariable<secure_getenv>)},
-                                   {"fopen", at(OpenStream)},
+      WatchVariables<kProcess>(library) &&
+      TryReplaceImports(&library, {{"fopen", at(OpenStream)},
                                    {"fopen64", at(OpenStream)},
                                    {"open", at(Open)},
                                    {"open64", at(Open)},
@@ -142,10 +156,19 @@ void Attach(link_map& library) {
                                    {"mkdir", at(MakeFolder)},
                                    {"mkdtemp", at(MakeRandomFolder)}});
   if (!is_attached) return;
-  const auto unlock = [] { notes_mutex.unlock(); };
-  pthread_atfork([] { notes_mutex.lock(); }, unlock, unlock);
   NoteNeeds(library);
   Note(kProcess, "watched", library.l_name);
+}
+
+bool IsAmongOthers(std::string_view path) {
+  const std::lock_guard lock(notes_mutex);
+  return std::ranges::any_of(other_endings, [&](const auto& end) { return path.ends_with(end); });
+}
+
+__attribute__((constructor)) void Start() {
+  const auto unlock = [] { notes_mutex.unlock(); };
+  pthread_atfork([] { notes_mutex.lock(); }, unlock, unlock);
+  has_started = true;
 }
 
 }  // namespace
@@ -153,17 +176,26 @@ void Attach(link_map& library) {
 // Every library calls this, if anything defines it, between its relocation and its constructors.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 CUBIND_EXPORT void __gmon_start__() {
-  if (awaited_library == nullptr) return;
   Dl_info info;
   link_map* caller = nullptr;
   dladdr1(__builtin_return_address(0), &info, reinterpret_cast<void**>(&caller), RTLD_DL_LINKMAP);
-  if (caller != nullptr && std::string_view(caller->l_name).ends_with(awaited_library)) {
-    Attach(*caller);
+  if (caller == nullptr || !has_started) return;
+  const std::string_view path = caller->l_name;
+  if (awaited_library != nullptr && path.ends_with(awaited_library)) {
+    WatchAll(*caller);
+  } else if (IsAmongOthers(path) && WatchVariables<kOthers>(*caller)) {
+    Note(kOthers, "watched", caller->l_name);
   }
 }
 
 // Until it is called with null, a library that this thread loads is watched if its path ends so.
 CUBIND_EXPORT void CubindWatchAwait(const char* ending) { awaited_library = ending; }
+
+// From now on, any library whose path ends so has its variables watched when it is loaded.
+CUBIND_EXPORT void CubindWatchVariablesOf(const char* ending) {
+  const std::lock_guard lock(notes_mutex);
+  other_endings.insert(ending);
+}
 
 // The files that the library asks for on this thread go on that page, or with 0 on none.
 CUBIND_EXPORT void CubindWatchUsePage(uint64_t page) { current_page = page; }

@@ -183,6 +183,25 @@ class OtherCompilers(ToolTest):
         failed = self.call([CUBIND, "run", "--fail-on-miss", "--", *load], code=125)
         self.assertIn("the program loaded libnvvm, which cubind does not serve", failed.stderr)
 
+    def test_a_program_of_nvrtc_that_was_made_unseen_is_named_and_is_no_miss(self) -> None:
+        """As cuDNN's are. Its entry point takes no plain source, so this one is made by address."""
+        library = next(NVCC.resolve().parents[1].glob("lib*/libnvrtc.so.*"))
+        code = """
+import ctypes as c, subprocess, sys
+nvrtc, handle = c.CDLL(sys.argv[1]), c.c_void_p()
+listing = subprocess.check_output(["nm", "-D", sys.argv[1]], text=True).splitlines()
+places = {line.split()[-1].partition("@")[0]: line.split()[0] for line in listing}
+base = c.cast(nvrtc.nvrtcVersion, c.c_void_p).value - int(places["nvrtcVersion"], 16)
+create = c.CFUNCTYPE(c.c_int)(base + int(places["nvrtcCreateProgram"], 16))
+create.argtypes = (c.c_void_p, c.c_char_p, c.c_char_p, c.c_int, c.c_void_p, c.c_void_p)
+assert create(c.byref(handle), b"__global__ void k() {}", b"k.cu", 0, None, None) == 0
+assert nvrtc.nvrtcCompileProgram(handle, 0, None) == 0
+"""
+        gate: Words = [CUBIND, "run", "--summary", "--fail-on-miss", "--"]
+        done = self.call([*gate, sys.executable, "-c", code, library])
+        self.assertIn("1 passed through (unknown handle: 1)", done.stderr)
+        self.assertIn("private interface for cuDNN, which cubind does not serve", done.stderr)
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -87,6 +87,11 @@ def configure(name, value):
     jax.config.update(name, False if value == "false" else value)
 
 
+def forget(variable):
+    jax.devices()
+    del os.environ[variable]
+
+
 def refuse_loads():
     def refuse(*_):
         raise RuntimeError("not an executable")

@@ -91,16 +91,35 @@ class Keys(JaxRuns):
             self.assertIn(reason, self.reasons())
         self.assertEqual(self.served("constant:2", summary=HIT), "constant: 2.0\n")
 
-    def test_flags_variables_and_cores_count(self):
+    def test_flags_and_cores_count(self):
         self.served("scale", summary=MISS, XLA_PYTHON_CLIENT_PREALLOCATE="false")
         self.served("scale", summary=HIT)
         self.served("scale", summary=MISS, XLA_FLAGS="--xla_cpu_enable_fast_math=true")
         self.assertRegex(self.reasons(), r"jit\(scaled\).*\n +--xla_cpu_enable_fast_math added\n$")
-        self.served("scale", summary=MISS, ONEDNN_MAX_CPU_ISA="AVX2")
         if len(cores := os.sched_getaffinity(0)) > 1:
             self.addCleanup(os.sched_setaffinity, 0, cores)
             os.sched_setaffinity(0, [min(cores)])
             self.served("scale", summary=MISS)
+
+    def test_a_variable_counts_if_xla_asks_for_it(self):
+        self.served("scale", summary=MISS, HOSTNAME="one", SOME_JOB="1")
+        self.served("scale", summary=HIT, HOSTNAME="two", TMPDIR=self.folder, no_proxy="a")
+        # No list of cubind's has this name.
+        name = "NPROC"
+        for value, summary, reason in (
+            ("1", MISS, "added"),
+            ("2", MISS, "changed"),
+            ("1", HIT, ""),
+        ):
+            self.served("scale", summary=summary, **{name: value})
+            if reason:
+                self.assertIn(f"the variable {name} {reason}", self.reasons())
+        self.served("scale", summary=HIT)
+        # XLA has its answer by the time that the program removes it.
+        self.served(f"forget:{name}", "scale", summary=MISS, **{name: "1"})
+        for variables in {name: PROGRAM}, {"TF_CPP_VMODULE": "nothing=1"}:
+            for _ in range(2):
+                self.served("scale", summary=counts(passed=1) + ".*XLA has .* set", **variables)
 
     def test_an_executable_names_its_own_source_lines(self):
         first, second = (self.folder / name / "app.py" for name in ("alice", "böb b"))

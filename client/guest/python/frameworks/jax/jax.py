@@ -21,8 +21,11 @@ from types import ModuleType
 from typing import Any, Callable
 
 import _cubind_deposits as deposits
+import _cubind_host as host
+import _cubind_watch as watch
 import _cubind_xla as xla
 from _cubind_ballot import Ballot
+from _cubind_deposits import Declined
 from _cubind_mlir import hold_paths
 
 _PARAMETERS = ["backend", "module", "executable_devices", "options", "host_callbacks"]
@@ -73,7 +76,7 @@ def _library_of(handler: Any) -> str | None:
     name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
     signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     address = signature(("PyCapsule_GetPointer", api))(handler, name_of(handler))
-    paths = (path for span, path in xla.mapped_files() if address in span)
+    paths = (each.path for each in host.mappings() if address in each.span)
     return next((path for path in paths if os.path.isfile(path)), None)
 
 
@@ -113,12 +116,14 @@ class _Compile:
         self._check_choices()
         is_gpu = self._backend.platform != "cpu"
         if is_gpu and "cuda" not in self._backend.platform_version:
-            raise xla.Declined("a backend of JAX other than CUDA and the CPU")
+            raise Declined("a backend of JAX other than CUDA and the CPU")
         own = next(d for d in self._devices if d.process_index == self._backend.process_index())
         target = f"sm_{str(own.compute_capability).replace('.', '')}" if is_gpu else "cpu"
         self.request = request = deposits.Request("jax", self.name, target)
         xla.add_jaxlib(request)
-        xla.add_settings(request, self._options, is_gpu)
+        self.variables = watch.Variables(of_others=True)
+        request.add_variables(self.variables.values)
+        xla.add_settings(request, self._options)
         request.add_terms(f"the number of devices={len(self._devices)}")
         if is_gpu:
             cores = getattr(own, "core_count", "?")
@@ -146,29 +151,29 @@ class _Compile:
     def _check_choices(self) -> None:
         config = _part("config")
         if not config.enable_compilation_cache.value:
-            raise xla.Declined("the program has turned JAX's cache off")
+            raise Declined("the program has turned JAX's cache off")
         if config.compilation_cache_dir.value or _part("compilation_cache")._cache is not None:
-            raise xla.Declined("JAX has the program's own cache")
+            raise Declined("JAX has the program's own cache")
         if type(self._backend) is not _part("compiler").xc.Client:
-            raise xla.Declined("JAX compiles for devices that are not here")
+            raise Declined("JAX compiles for devices that are not here")
         if _has_own_passes:
-            raise xla.Declined("the program has added a pass to XLA")
+            raise Declined("the program has added a pass to XLA")
         if self._options.executable_build_options.fdo_profile:
-            raise xla.Declined("XLA compiles by a profile")
+            raise Declined("XLA compiles by a profile")
         if self._callbacks and not _loads_host_callbacks():
-            raise xla.Declined("this JAX cannot load an executable with a host callback")
+            raise Declined("this JAX cannot load an executable with a host callback")
 
     def _add_custom_call(self, name: str) -> None:
         """A handler is found by its name when it is loaded, but XLA may ask it things before."""
         if name in _COMPILED_BY_PYTHON:
-            raise xla.Declined(f"a JAX function uses {_COMPILED_BY_PYTHON[name]}")
+            raise Declined(f"a JAX function uses {_COMPILED_BY_PYTHON[name]}")
         for handlers, traits in _registrations.get(name, ()):
             self.request.add_terms(f"the registration of {name}={traits}")
             for stage, handler in sorted(handlers.items()):
                 if library := _library_of(handler):
                     self.request.add_library(f"the library of {name}", library)
                 elif stage == "instantiate":
-                    raise xla.Declined("a custom call of JAX runs Python while it is compiled")
+                    raise Declined("a custom call of JAX runs Python while it is compiled")
 
     def _add_options(self) -> None:
         """JAX's own key, of all but the program."""
@@ -203,14 +208,17 @@ class _Compile:
             return loaded
         return None
 
-    def files_of(self, executable: Any) -> dict[str, bytes]:
-        """Empty if XLA cannot write it down, as when it is above 2 GiB."""
-        with contextlib.suppress(Exception):
+    def result_of(self, executable: Any, origin: str) -> tuple[dict[str, bytes], list[str]]:
+        """Its files, and the variables that it depends on."""
+        variables = xla.variables_asked(self.variables)
+        try:
             data = self._backend.serialize_executable(executable)
-            starts = enumerate(range(0, len(data), _PART_SIZE))
-            files = {f"executable {n:03}": data[at : at + _PART_SIZE] for n, at in starts}
-            return {**files, "interface": _interface_of(executable)}
-        return {}
+            files = {"interface": _interface_of(executable), "origin": origin.encode()}
+        except Exception:  # As when it is above 2 GiB.
+            raise Declined("XLA cannot store the executable") from None
+        for number, start in enumerate(range(0, len(data), _PART_SIZE)):
+            files[f"executable {number:03}"] = data[start : start + _PART_SIZE]
+        return files, variables
 
 
 def _compile_and_put(
@@ -218,11 +226,11 @@ def _compile_and_put(
 ) -> Any:
     start = time.monotonic()
     executable = compile_()
-    if files := job.files_of(executable):
-        files["origin"] = origin.encode()
-        job.request.put(job.main_input, files, time.monotonic() - start, replace)
-    else:
-        deposits.report_passed("jax", "XLA cannot store the executable", job.name)
+    try:
+        files, variables = job.result_of(executable, origin)
+        job.request.put(job.main_input, files, time.monotonic() - start, replace, variables)
+    except Declined as reason:
+        deposits.report_passed("jax", str(reason), job.name)
     return executable
 
 
@@ -235,10 +243,11 @@ def _serve_alone(job: _Compile, compile_: Callable[[], Any]) -> Any:
         return job.load(found) or _compile_and_put(job, compile_, "", replace=True)
     with found:
         executable = compile_()
-        if files := job.files_of(executable):
-            found.deposit({**files, "origin": b""}, uncompared=files.keys() - {"interface"})
-        else:
-            found.fail()
+        try:
+            files, variables = job.result_of(executable, "")
+            found.deposit(files, files.keys() - {"interface"}, variables=variables)
+        except Declined as reason:
+            found.fail(str(reason))
     return executable
 
 
@@ -259,7 +268,7 @@ def _serve(arguments: Callable[[], Any], compile_: Callable[[], Any]) -> Any:
         name, ballot = job.name, job.ballot()
         job.make_key()
     except Exception as error:
-        reason = str(error) if isinstance(error, xla.Declined) else _UNKNOWN
+        reason = str(error) if isinstance(error, Declined) else _UNKNOWN
     else:
         return _serve_together(job, compile_, ballot) if ballot else _serve_alone(job, compile_)
     deposits.report_passed("jax", reason, name)
@@ -308,7 +317,7 @@ def _adapt(compiler: ModuleType) -> None:
         compile_ = compiler.backend_compile_and_load
         signature = inspect.signature(compile_)
         if list(signature.parameters) != _PARAMETERS:
-            raise xla.Declined
+            raise Declined
         _watch_custom_calls(compiler.xc)
         _keep_serializable(compiler.xc.Client, "serialize_executable")
         _keep_serializable(compiler.xc.LoadedExecutable, "serialize")

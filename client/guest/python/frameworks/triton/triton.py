@@ -22,8 +22,9 @@ from types import ModuleType
 from typing import Any, Callable, Iterator
 
 import _cubind_deposits as deposits
+from _cubind_deposits import Declined
 from _cubind_mlir import hold_paths
-from _cubind_triton_settings import Declined, has_text, identity, setting_terms
+from _cubind_triton_settings import has_text, identity, setting_terms
 
 Stage = Callable[[Any, "dict[str, Any]"], Any]
 

@@ -21,7 +21,8 @@ from typing import Any, Callable
 import _cubind_choices as choices
 import _cubind_copies as copies
 import _cubind_deposits as deposits
-from _cubind_triton_settings import Declined, identity, setting_terms
+from _cubind_deposits import Declined
+from _cubind_triton_settings import identity, setting_terms
 
 
 class _Thread(threading.local):

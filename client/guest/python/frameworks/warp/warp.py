@@ -17,6 +17,7 @@ from typing import Any, Callable, Iterator
 
 import _cubind_deposits as deposits
 import _cubind_watch as watch
+from _cubind_deposits import Declined
 
 _TYPES = {
     "text": ctypes.c_char_p,
@@ -63,20 +64,16 @@ _lasting: set[str] = set()
 _reasons_to_stop: list[str] = []
 
 
-class _Declined(Exception):
-    """Warp compiles this by itself, for the reason given."""
-
-
 def _shown(text: bytes) -> str:
     return repr(text)[2:-1]
 
 
-def _check_state() -> None:
+def _check_state(variables: watch.Variables) -> None:
     if _reasons_to_stop:
-        raise _Declined(_reasons_to_stop[0])
-    for name in watch.variables_found():
+        raise Declined(_reasons_to_stop[0])
+    for name in variables.found():
         if not _IDLE_VARIABLES.fullmatch(name):
-            raise _Declined(f"Warp has {_shown(os.fsencode(name))} set")
+            raise Declined(f"Warp has {_shown(os.fsencode(name))} set")
 
 
 class _Build:
@@ -91,12 +88,12 @@ class _Build:
         if "fatbin" in call:
             self.outputs["library.fatbin"] = call["fatbin"]
         self.own_lasting: set[str] = set()
-        self.reads = watch.Reads()
+        self.reads, self.variables = watch.Reads(), watch.Variables()
         self.scratch = list(self.outputs.values())
 
     def describe(self, request: deposits.Request) -> None:
         if self.call["folder_count"] or self.call["folders"] or self.call["mathdx_folder"]:
-            raise _Declined(_UNKNOWN)
+            raise Declined(_UNKNOWN)
 
     def lasting_of_others(self) -> list[str]:
         return sorted(_lasting - self.own_lasting)
@@ -137,9 +134,9 @@ class _ModuleBuild(_Build):
     def describe(self, request: deposits.Request) -> None:
         call = self.call
         if b"/" in call["name"] or not all(map(os.path.isabs, self._folders)):
-            raise _Declined(_UNKNOWN)
+            raise Declined(_UNKNOWN)
         if call["verbose"] or call["compile_time_trace"]:
-            raise _Declined("Warp is asked for a log or a trace of the compile")
+            raise Declined("Warp is asked for a log or a trace of the compile")
         request.add_terms(f"form={self._form}", f"suffix={_shown(call['suffix'])}")
         pointers = ctypes.cast(call["inputs"], ctypes.POINTER(ctypes.c_void_p))
         for number in range(call["input_count"]):
@@ -174,7 +171,7 @@ class _Compiler:
         types = [_TYPES[name or "int"] for _, _, name in parameters]
         result = ctypes.c_size_t if kind == "program" else ctypes.c_bool
         if (list(function.argtypes), function.restype) != (types, result):
-            raise _Declined(_UNKNOWN)
+            raise Declined(_UNKNOWN)
         self._kind, self._function, self._library = kind, function, library
         self._names = [name for name, _, _ in parameters]
         self._options = [name for name, _, of in parameters if of in ("", "flag")]
@@ -186,7 +183,7 @@ class _Compiler:
         build, found, lasting = None, None, None
         with _passing_on_faults():
             if len(arguments) != len(self._names):
-                raise _Declined(_UNKNOWN)
+                raise Declined(_UNKNOWN)
             call = dict(zip(self._names, arguments))
             build = _ModuleBuild(call) if self._kind == "program" else _Build(call)
             lasting = build.lasting_of_others()
@@ -216,7 +213,7 @@ class _Compiler:
             return result
 
     def _find(self, build: _Build, lasting: list[str]) -> dict[str, bytes] | deposits.Lease | None:
-        _check_state()
+        _check_state(build.variables)
         call = build.call
         family = "compute" if "module.ptx" in build.outputs else "sm"
         target = f"{family}_{call['arch']:d}{_shown(call.get('suffix', b''))}"
@@ -229,19 +226,20 @@ class _Compiler:
         request.add_terms(*(f"{option}={call[option]:d}" for option in self._options))
         build.describe(request)
         build.reads.describe(request)
+        request.add_variables(build.variables.values)
         return request.find(build.main_input)
 
 
 def _deposit(build: _Build, lease: deposits.Lease) -> None:
-    _check_state()
-    unset = [name for name in watch.variables_missed() if not _IDLE_VARIABLES.fullmatch(name)]
+    _check_state(watch.Variables())
+    asked = build.variables.asked_by_now(_IDLE_VARIABLES)
     # LTO-IR is opaque, and notes the folders that it was made in.
     opaque = [name for name in build.outputs if name.endswith(".ltoir")]
-    lease.deposit(build.collect(), opaque, build.reads.files(build.main_input), unset)
+    lease.deposit(build.collect(), opaque, build.reads.files(build.main_input), asked)
 
 
 def _reason_of(error: Exception) -> str:
-    return str(error) if isinstance(error, (_Declined, watch.Unwatched)) else _UNKNOWN
+    return str(error) if isinstance(error, Declined) else _UNKNOWN
 
 
 @contextlib.contextmanager
@@ -267,7 +265,7 @@ def _adapt_runtime(runtime: Any) -> None:
     kinds = {f"wp_cuda_compile_{kind}": kind for kind in _PARAMETERS}
     try:
         if not watch.is_watched(path := core._name):
-            raise _Declined("a build of Warp whose compilers cannot be watched")
+            raise Declined("a build of Warp whose compilers cannot be watched")
         stand_ins = {name: _Compiler(kinds[name], getattr(core, name), path) for name in kinds}
     except Exception as error:
         for name in kinds:
