@@ -144,12 +144,12 @@ def _typed_program() -> str:
 
 
 def loaded_files() -> dict[str, str]:
-    """Of each module that is not PyTorch's or Python's."""
+    """Of each module that is not PyTorch's, Python's or cubind's."""
     files = {name: _file_of(module) for name, module in sys.modules.copy().items()}
     return {
         name: file
         for name, file in files.items()
-        if file and not name.startswith(("torch.", "triton.")) and not _is_pythons(file)
+        if file and not name.startswith(("torch.", "triton.", "_cubind_")) and not _is_pythons(file)
         if name not in _FRAMEWORK and name != "__mp_main__"
     }
 

@@ -15,6 +15,7 @@ from typing import Any, Callable, Iterator
 
 import _cubind_choices as choices
 import _cubind_deposits as deposits
+import _cubind_torch_backward as backward
 import _cubind_torch_code as code
 import _cubind_torch_hooks as hooks
 import _cubind_torch_settings as settings
@@ -114,7 +115,7 @@ class Compile:
         self.kind, self.family, self._outer = kind, Family.current(), Compile.current()
         self.start = time.monotonic()
         self._graph = settings.Graph(module, inputs)
-        self._options = options
+        self._options, self.is_backward = options, bool(options.get("is_backward"))
         self._witness = Witness(_describe_frame, self.decline)
         self._request: deposits.Request | None = None
         self._lease: deposits.Lease | None = None
@@ -197,6 +198,8 @@ class Compile:
                 self._take_own(key, found[1])
             elif self.family.is_shared:
                 found = self._ask(key, look) or found
+            if kind == AOT and found[0] is not None:
+                found = (backward.for_any_pass(found[0]), *found[1:])
         self._is_hit = found[0] is not None
         if self._is_hit:
             self._witness.stop()
@@ -229,7 +232,7 @@ class Compile:
 
     def _name(self) -> str:
         number = sys.modules["torch._guards"].CompileContext.current_compile_id() or ""
-        part = "backward" if self._options.get("is_backward") else "forward"
+        part = "backward" if self.is_backward else "forward"
         return f"{'' if self.kind == AOT else part} graph {number}".strip()
 
     def _make_request(self) -> deposits.Request:
@@ -241,7 +244,7 @@ class Compile:
         request = deposits.Request(TOOL, self._name(), graph.target())
         request.add_terms(f"--accept framework-keys={not _is_strict()}", *graph.terms())
         graph.add_hardware(request)
-        graph.add_notes(request)
+        graph.add_notes(request, self._key)
         # AOTAutograd turns a distributed tensor into each rank's own.
         if _rank() and (self.kind == AOT or graph.has_collectives):
             request.add_terms(f"rank={_rank()}")

@@ -98,17 +98,17 @@ def state_terms() -> Iterator[str]:
     modes = torch.overrides._get_current_function_mode_stack()
     modes += torch.utils._python_dispatch._get_current_dispatch_mode_stack()
     yield f"modes={[type(mode).__qualname__ for mode in modes]}"
-    yield from (f"{name}={value}" for name, value in _changed_options(_CONFIGS))
+    for config in _CONFIGS:  # Numbers alone: other values may hold a folder or an address.
+        for name, value in _changed_options(config, (int, float)):
+            yield f"{config}.{name}={value}"
 
 
-def _changed_options(configs: tuple[str, ...]) -> Iterator[tuple[str, float]]:
-    """Numbers alone: other values may hold a folder or an address."""
-    for name in configs:
-        config = importlib.import_module(name)
-        for option, entry in config._config.items():
-            value = getattr(config, option) if entry.alias is None else None
-            if isinstance(value, (int, float)) and value != entry.default:
-                yield f"{name}.{option}", value
+def _changed_options(name: str, kinds: tuple[type, ...]) -> Iterator[tuple[str, Any]]:
+    config = importlib.import_module(name)
+    for option, entry in config._config.items():
+        value = getattr(config, option) if entry.alias is None else None
+        if isinstance(value, kinds) and value != entry.default:
+            yield option, value
 
 
 class Graph:
@@ -120,6 +120,7 @@ class Graph:
         self._values = list(inputs)
         self._constants: list[Any] = []
         self._marks: list[Any] = []
+        self._operations: list[Any] = []
         self.has_collectives = False
         self.foreign_operator: str | None = None
         for part in getattr(module, "gm", module).modules():
@@ -129,6 +130,7 @@ class Graph:
     def _read(self, module: Any, node: Any) -> None:
         torch = self._torch
         value = node.meta.get("val", node.meta.get("example_value"))
+        self._operations.append((node.name, node.args, node.kwargs))
         self._values += value if isinstance(value, (list, tuple)) else [value]
         self._marks += [(node.name, node.meta[key]) for key in _MARKS if node.meta.get(key)]
         if node.op == "get_attr":
@@ -180,13 +182,17 @@ class Graph:
         yield f"pinned constants={pinned}"
         yield f"annotations={_digest(self._marks)}"
 
-    def add_notes(self, request: deposits.Request) -> None:
+    def add_notes(self, request: deposits.Request, key: object) -> None:
         """The parts of PyTorch's key that most often differ."""
-        for name, value in _changed_options(_CONFIGS_IN_PYTORCHS_KEY):
-            request.add_note(name, str(value))
+        for config in _CONFIGS_IN_PYTORCHS_KEY:
+            changed = _changed_options(config, (int, float, str))
+            options = ", ".join(f"{name}={value}" for name, value in changed)
+            request.add_note(config, f"({options or 'the defaults'})")
         tensors = (each for each in self._inputs if isinstance(each, self._torch.Tensor))
         kinds = dict.fromkeys(f"{each.dtype}{list(each.shape)}" for each in tensors)
         request.add_note("the inputs", ", ".join(list(kinds)[:8]))
+        request.add_note("the operations that were traced", _digest(self._operations))
+        request.add_note("an input's layout or an option of PyTorch", _digest(key))
 
     def _aliases(self, tensors: list[Any]) -> list[Any]:
         groups: dict[int, list[Any]] = {}

@@ -352,7 +352,41 @@ def size_hint():
         return "omp parallel" in code_of(lambda x: x.cos(), x)
 
 
+def kept_graph():
+    """With C++. Unless the graph is kept, its backward pass writes over a saved tensor."""
+    x = matrix(3, requires_grad=True)
+    y = torch.compile(lambda x: (x @ square_of_three) ** 2)(x)
+    passes = range(2 if is_changed() else 1)
+    return [torch.autograd.grad(y, x, square(3), retain_graph=is_changed())[0] for _ in passes]
+
+
+def kept_graph_by_inductor_alone():
+    with torch._functorch.config.patch(enable_autograd_cache=False):
+        return kept_graph()
+
+
+# Changes that PyTorch's key has.
+
+
+def other_operation():
+    return product(28, (lambda a, b: b @ a) if is_changed() else torch.mm)
+
+
+def other_option():
+    with config.patch(epilogue_fusion=not is_changed()):
+        return product(29)
+
+
+def other_layout():
+    return product(30, x=square(30).t() if is_changed() else square(30))
+
+
 # The program's own choices, and faults.
+
+
+def enabled():
+    """As the wheel's .pth file does."""
+    __import__("_cubind_enable")
 
 
 def caches_off():

@@ -106,6 +106,16 @@ class Hits(InductorTest):
         self.assertEqual(self.plain(graphs, keeps_home=True), first)
         self.assertEqual(self.compiled, [])
 
+    def test_a_graph_from_cubind_run_serves_a_python_that_the_variable_enabled(self):
+        first = self.served(["inference"])
+        module = Path(__file__).resolve().parents[4] / "python/_cubind_enable.py"
+        shutil.copy(module, self.root)
+        self.assertEqual(
+            self.served(["enabled", "inference"], CUBIND_ENABLE="1")["inference"],
+            first["inference"],
+        )
+        self.assertEqual(self.compiled, [])
+
 
 class ProgramsCode(InductorTest):
     def test_a_graph_is_not_shared_if_the_programs_code_took_part(self):
@@ -138,6 +148,16 @@ class Settings(InductorTest):
         log = self.check_each_changes([*graphs, "shared_memory", "size_hint"])
         self.assertNotIn("graph", log.splitlines()[-1])
         for cause in "autocast on cpu", "default dtype", "sdp_enabled", "threads":
+            self.assertIn(cause, self.causes())
+
+    def test_a_graph_serves_whether_or_not_the_backward_pass_keeps_it(self):
+        self.check_each_changes(["kept_graph", "kept_graph_by_inductor_alone"])
+        self.assertEqual(self.compiled, ["kept_graph_by_inductor_alone"])
+
+    def test_explain_names_what_changed_in_pytorchs_key(self):
+        for factor in "12":
+            self.served(["other_operation", "other_option", "other_layout"], FACTOR=factor)
+        for cause in "the operations that were traced", "epilogue_fusion=False", "input's layout":
             self.assertIn(cause, self.causes())
 
 

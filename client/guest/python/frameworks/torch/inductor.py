@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, Callable
 
 import _cubind_deposits as deposits
+import _cubind_torch_backward as backward
 import _cubind_witness
 from _cubind_torch_compile import AOT, FX, TOOL, UNKNOWN, Compile, Family, folders
 
@@ -93,6 +94,20 @@ def _adapt_cache(kind: str, name: str, owner: ModuleType) -> None:
     folders[kind] = (cache, write)
 
 
+def _adapt_inductors_cache(owner: ModuleType) -> None:
+    make_key = owner.compiled_fx_graph_hash
+
+    @functools.wraps(make_key)
+    def make_whole_key(*arguments: Any, **keywords: Any) -> Any:
+        key, *rest = make_key(*arguments, **keywords)
+        compile = Compile.current()
+        return (backward.completed_key(key) if compile and compile.is_backward else key, *rest)
+
+    if _is_known():
+        vars(owner)["compiled_fx_graph_hash"] = make_whole_key
+        _adapt_cache(FX, "FxGraphCache", owner)
+
+
 ADAPTERS = {
     "torch._dynamo.backends.common": functools.partial(
         _adapt_compiler, AOT, "aot_module_simplified"
@@ -101,5 +116,5 @@ ADAPTERS = {
     "torch._functorch._aot_autograd.autograd_cache": functools.partial(
         _adapt_cache, AOT, "AOTAutogradCache"
     ),
-    "torch._inductor.codecache": functools.partial(_adapt_cache, FX, "FxGraphCache"),
+    "torch._inductor.codecache": _adapt_inductors_cache,
 }
