@@ -17,6 +17,7 @@ from typing import Any, Iterable, Iterator
 
 import _cubind_deposits as deposits
 
+LIBRARY = str(Path(__file__).parents[1] / "libcubind-watch.so")
 _PROCESS, _OTHERS = range(2)
 _RUN_TIME_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)|ld-linux[\w-]*)\.so\.\d+")
 # What the kernel says of the machine, unless the path leads on to a file.
@@ -33,7 +34,7 @@ _pages = itertools.count(_OTHERS + 1)
 
 @functools.lru_cache(None)
 def _watcher() -> ctypes.CDLL:
-    return ctypes.CDLL(str(Path(__file__).parents[1] / "libcubind-watch.so"), ctypes.RTLD_GLOBAL)
+    return ctypes.CDLL(LIBRARY, ctypes.RTLD_GLOBAL)
 
 
 def _notes(page: int) -> list[tuple[str, str, str]]:

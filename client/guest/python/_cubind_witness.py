@@ -1,17 +1,21 @@
 """Sees which Python code a thread runs.
 
 From Python 3.12 that costs next to nothing, since a function of no interest is reported once.
-Earlier versions must trace or profile the thread, which about halves its speed.
+Earlier versions must trace or profile the thread, which slows it by about a third.
 """
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
 import gc
 import sys
 import threading
 from types import FrameType
 from typing import Any, Callable, Iterator
+
+import _cubind_watch as watch
 
 # What these call, such as a log's handler or a finder of modules, gives the work no result.
 _BYSTANDERS = (
@@ -26,6 +30,8 @@ _lock = threading.Lock()
 _witnesses: dict[int, Witness] = {}
 _collector = 0  # The thread that is collecting garbage, which runs anybody's finalizers.
 _tool: int | None = None
+# Without sys.monitoring: the code that is not shown again, by its address.
+_skipped: dict[int, object] = {}
 
 
 class Witness:
@@ -38,9 +44,8 @@ class Witness:
         self, describe: Callable[[FrameType], str | None], tell: Callable[[str], None]
     ) -> None:
         self._describe, self._tell = describe, tell
-        self._examined: dict[int, object] = {}
         self._base: FrameType | None = None
-        self._set_callback: Callable[[Any], None] = lambda _callback: None
+        self._set_tracing: Callable[[bool], None] = lambda _is_on: None
 
     def start(self, base: FrameType) -> bool:
         """Watches what `base` calls. False if another tool has taken the means."""
@@ -49,8 +54,8 @@ class Witness:
             if _monitoring is None:
                 if sys.gettrace() and sys.getprofile():
                     return False
-                self._set_callback = sys.setprofile if sys.gettrace() else sys.settrace
-                self._set_callback(self._callback())
+                means = "Profile" if sys.gettrace() else "Trace"
+                self._set_tracing = functools.partial(_set_tracing, means)
             elif _tool is None:
                 _tool = next((i for i in _TOOL_IDS if _monitoring.get_tool(i) is None), None)
                 if _tool is None:
@@ -61,13 +66,14 @@ class Witness:
                 _set_active(True)
             self._base = base
             _witnesses[threading.get_ident()] = self
+        self._set_tracing(True)
         return True
 
     def stop(self) -> None:
         if self._base is None:
             return
         self._base = None
-        self._set_callback(None)
+        self._set_tracing(False)
         with _lock:
             del _witnesses[threading.get_ident()]
             if not _witnesses:
@@ -88,31 +94,40 @@ class Witness:
         self._tell(text)
         return False
 
-    def _callback(self) -> Callable[[FrameType, str, Any], None]:
-        examined = self._examined
-
-        def on_event(frame: FrameType, event: str, _argument: Any) -> None:
-            if event == "call" and id(frame.f_code) not in examined and self.examine(frame):
-                examined[id(frame.f_code)] = frame.f_code
-
-        return on_event
-
 
 @contextlib.contextmanager
 def untraced() -> Iterator[None]:
     """Spares cubind's own work the cost of tracing."""
     if witness := _witnesses.get(threading.get_ident()):
-        witness._set_callback(None)
+        witness._set_tracing(False)
     try:
         yield
     finally:
         if witness and witness._base:
-            witness._set_callback(witness._callback())
+            witness._set_tracing(True)
 
 
 def _on_start(_code: object, _offset: int) -> Any:
     witness = _witnesses.get(threading.get_ident())
     return _monitoring.DISABLE if witness and witness.examine(sys._getframe(1)) else None
+
+
+def _on_event(frame: FrameType, event: str, _argument: object) -> None:
+    witness = _witnesses.get(threading.get_ident())
+    if event == "call" and witness and witness.examine(frame):
+        _skipped[id(frame.f_code)] = frame.f_code
+        _tracer().CubindWatchSkipCode(ctypes.py_object(frame.f_code))
+
+
+@functools.lru_cache(None)
+def _tracer() -> ctypes.PyDLL:
+    """guest/watch/python_calls.cc."""
+    return ctypes.PyDLL(watch.LIBRARY)
+
+
+def _set_tracing(means: str, is_on: bool) -> None:
+    given = (_tracer().CubindWatchTraceCalls, ctypes.py_object(_on_event))
+    ctypes.pythonapi[f"PyEval_Set{means}"](*(given if is_on else (None, None)))
 
 
 def _on_collection_start(phase: str, _info: object) -> None:
@@ -137,7 +152,12 @@ def _set_active(is_active: bool) -> None:
                 gc.callbacks.remove(callback)
     if _monitoring:
         _monitoring.set_events(_tool, _monitoring.events.PY_START if is_active else 0)
+    else:
+        names = ("PyFrame_GetCode", "PyObject_CallFunction", "Py_DecRef")
+        api = (ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p) for name in names)
+        _tracer().CubindWatchResetCalls((ctypes.c_void_p * len(names))(*api))
+        _skipped.clear()
 
 
 # Python calls these in any thread.
-CALLBACKS = (_on_start, _on_collection_start, _on_collection_stop)
+CALLBACKS = (_on_start, _on_event, _on_collection_start, _on_collection_stop)

@@ -139,10 +139,15 @@ def _loaded(names: tuple[str, ...]) -> list[tuple[str, tuple[int, int, int], str
     return [(path, _stamp_of(path), _recorded_digest(Path(path))) for path in ordered]
 
 
+@functools.lru_cache(None)
+def _is_watched(names: tuple[str, ...]) -> bool:
+    paths = {path for path, _, _ in _loaded(names)}
+    return bool(paths) and paths <= watch.Variables(of_others=True).libraries
+
+
 def _add_loaded(request: deposits.Request, names: tuple[str, ...], label: str = "") -> None:
     """JAX's newer libraries have no build id, and reading them takes longer than all of a run's hits."""
-    paths = {path for path, _, _ in _loaded(names)}
-    if label and not (paths and paths <= watch.Variables(of_others=True).libraries):
+    if label and not _is_watched(names):
         raise Declined(f"unknown build of {label}")
     for path, stamp, digest in _loaded(names):
         name = label or os.path.basename(path).partition(".")[0]

@@ -1,6 +1,6 @@
 # An adapter loads it into a Python process, so it shows none of its own C++ runtime, and is never
 # sanitized.
-add_library(cubind_library_watch MODULE library_watch.cc
+add_library(cubind_library_watch MODULE library_watch.cc python_calls.cc
   ${PROJECT_SOURCE_DIR}/base/plain/file_times.cc
   ${PROJECT_SOURCE_DIR}/base/plain/files.cc
   ${PROJECT_SOURCE_DIR}/base/plain/imports.cc

@@ -21,9 +21,8 @@
 
 #include "base/plain/files.h"
 #include "base/plain/imports.h"
+#include "client/guest/watch/export.h"
 #include "client/wire/file_access.h"
-
-#define CUBIND_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace cubind::watch {
 namespace {
