@@ -122,6 +122,25 @@ class Sharing(Fleet):
         self.oracle = [f"{i} {line.split()[1]}" for i, line in enumerate(self.oracle[1:])]
         self.assertEqual(self.run_on(self.host(), 0, 4), Run(0, 4, []))
 
+    def test_an_entry_that_is_unsigned_signed_by_another_or_moved_is_not_served(self):
+        for name in "ci", "other":
+            script = (
+                "openssl genpkey -algorithm ed25519 | tee $0.key | openssl pkey -pubout >$0.pub"
+            )
+            subprocess.run(["sh", "-ec", script, self.home / name], check=True)
+
+        def hits_after(signer, kernels):
+            self.run_on(self.host(CUBIND_SIGNING_KEY=signer and self.home / signer), 0, kernels)
+            return hits_of_reader(kernels)
+
+        def hits_of_reader(kernels):
+            return self.run_on(self.host(CUBIND_TRUSTED_KEYS=self.home / "ci.pub"), 0, kernels).hits
+
+        self.assertEqual([hits_after(key, 2) for key in (None, "other.key", "ci.key")], [0, 0, 2])
+        first, second = (f"/{BUCKET}/{key}" for key in self.entries())
+        self.minio.ask("PUT", second, self.minio.ask("GET", first)[1])
+        self.assertEqual(hits_of_reader(2), 1)
+
     def test_an_entry_is_removed_from_the_bucket_too(self):
         host = self.host()
         self.run_on(host, 0, 1)
