@@ -37,7 +37,7 @@ _OWN_NAMESPACES = (
     *("onednn", "quantized_decomposed", "c10d", "_c10d_functional", "_c10d_functional_autograd"),
     *("_dtensor", "fsdp", "streams", "profiler"),
 )
-_MARKS = ("custom", "recompute")
+_MARKS = ("custom", "recompute", "user_visible_output_idxs")
 
 
 def _digest(value: object) -> str:
