@@ -31,7 +31,8 @@ struct Exchange {
 
   HttpResponse response;
   std::atomic<uint64_t> received = 0;
-  int error = 0;
+  // Written last, and so it also hands `response` over. 0 if the exchange failed.
+  std::atomic<int> status = 0;
   std::promise<void> released;
 };
 
@@ -55,9 +56,9 @@ aws_http_make_request_options OptionsFor(const HttpRequest& request, Exchange& e
     return AWS_OP_SUCCESS;
   };
   options.on_complete = [](aws_http_stream* stream, int error, void* data) {
-    Exchange& own = Exchange::Of(data);
-    own.error = error;
-    if (error == 0) aws_http_stream_get_incoming_response_status(stream, &own.response.status);
+    int status = 0;
+    if (error == 0) aws_http_stream_get_incoming_response_status(stream, &status);
+    Exchange::Of(data).status = status;
   };
   // Only now has the library let go of the request. The promise must outlive its own call.
   options.on_destroy = [](void* data) {
@@ -245,6 +246,7 @@ HttpResponse Http::Send(const HttpRequest& request, const Watch& watch) {
     released.wait();
   }
   aws_http_connection_manager_release_connection(pool, connection);
+  exchange.response.status = exchange.status;
   if (exchange.response.status == 0) return {.failure = place + " broke the connection off"};
   return std::move(exchange.response);
 }
