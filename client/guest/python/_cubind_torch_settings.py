@@ -106,7 +106,9 @@ def state_terms() -> Iterator[str]:
 def _changed_options(name: str, kinds: tuple[type, ...]) -> Iterator[tuple[str, Any]]:
     config = importlib.import_module(name)
     for option, entry in config._config.items():
-        value = getattr(config, option) if entry.alias is None else None
+        # One that is deprecated does nothing any more, and warns when it is read.
+        is_own = entry.alias is None and not getattr(entry, "deprecated", False)
+        value = getattr(config, option, None) if is_own else None
         if isinstance(value, kinds) and value != entry.default:
             yield option, value
 

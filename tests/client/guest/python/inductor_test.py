@@ -101,10 +101,12 @@ class Hits(InductorTest):
         self.assertEqual(self.served(graphs, "--fail-on-miss", CUBIND_PACKS=pack), first)
         self.assertEqual(self.compiled, [])
         self.assertIn("5 hits, 0 compiles", self.log)
+        warnings = re.findall(r"\w*Warning: .*", self.log)
 
         # PyTorch's folder is now as if it had compiled them.
         self.assertEqual(self.plain(graphs, keeps_home=True), first)
         self.assertEqual(self.compiled, [])
+        self.assertEqual(warnings, re.findall(r"\w*Warning: .*", self.log))
 
     def test_a_graph_from_cubind_run_serves_a_python_that_the_variable_enabled(self):
         first = self.served(["inference"])
