@@ -135,11 +135,14 @@ class SideBySide(Tunings):
     def test_ranks_compile_each_candidate_once(self):
         words = ("ranks", "blocks=[32, 64, 128, 256, 512, 1024]")
         with ThreadPoolExecutor() as pool:
-            ranks = [pool.submit(self.tuned, *words, flags=()) for _ in range(3)]
+            reports = [self.folder / f"report-{rank}.json" for rank in range(3)]
+            ranks = [pool.submit(self.tuned, *words, flags=("--report", each)) for each in reports]
             while len(list(self.folder.glob("ready-*"))) < 3 and not any(r.done() for r in ranks):
                 time.sleep(0.05)
             (self.folder / "go").touch()
         self.assertEqual([rank.result()["compiled_here"] for rank in ranks], [0, 0, 0])
         self.assertEqual(len({rank.result()["code"] for rank in ranks}), 1)
-        stats = json.loads(self.call(CUBIND, "stats", "--json").stdout)
-        self.assertEqual(int(stats["deposits"]), 6 + 1)
+        # Each rank times by itself, so any number of them may offer the choice at once.
+        counts = [json.loads(each.read_text())["tools"].get("triton") for each in reports]
+        self.assertEqual(sum(each["misses"] + each["passed_through"] for each in counts if each), 6)
+        self.assertEqual(len(self.choices()), 1)
