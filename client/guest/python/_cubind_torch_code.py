@@ -47,9 +47,10 @@ def _places(packages: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _is_pythons(file: str) -> bool:
-    if file.startswith(_STANDARD_LIBRARY):
-        return not file[len(_STANDARD_LIBRARY) :].startswith(("site-packages/", "dist-packages/"))
-    return file.startswith(("<frozen ", _OWN_FOLDER))
+    """Or cubind's, which may be installed within Python's folder."""
+    inner = file[len(_STANDARD_LIBRARY) :] if file.startswith(_STANDARD_LIBRARY) else None
+    is_standard = inner is not None and not inner.startswith(("site-packages/", "dist-packages/"))
+    return is_standard or file.startswith(("<frozen ", _OWN_FOLDER))
 
 
 @functools.lru_cache(None)

@@ -108,15 +108,18 @@ class Hits(InductorTest):
         self.assertEqual(self.compiled, [])
         self.assertEqual(warnings, re.findall(r"\w*Warning: .*", self.log))
 
-    def test_a_graph_from_cubind_run_serves_a_python_that_the_variable_enabled(self):
-        first = self.served(["inference"])
-        module = Path(__file__).resolve().parents[4] / "python/_cubind_enable.py"
-        shutil.copy(module, self.root)
-        self.assertEqual(
-            self.served(["enabled", "inference"], CUBIND_ENABLE="1")["inference"],
-            first["inference"],
-        )
-        self.assertEqual(self.compiled, [])
+    def test_it_does_not_matter_how_cubind_is_installed_and_started(self):
+        """In conda and in Python's own images, packages lie within the standard library."""
+        first = self.served(["inference"])["inference"]
+        ask = "import site; print(site.getsitepackages()[0])"
+        packages = self.call(PYTHON, "-c", ask).stdout.strip()
+        copy = Path(self.enterContext(tempfile.TemporaryDirectory(dir=packages)))
+        for part in "bin", "lib", "libexec":
+            shutil.copytree(Path(CUBIND).parents[1] / part, copy / part, copy_function=os.link)
+        shutil.copy(PROGRAM.parents[4] / "python/_cubind_enable.py", self.root)
+        start = [copy / "bin/cubind", "run", "--fail-on-miss", "--"]
+        values = self.run_program(start, ["enabled", "inference"], CUBIND_ENABLE="1")
+        self.assertEqual((values["inference"], self.compiled), (first, []))
 
 
 class ProgramsCode(InductorTest):
