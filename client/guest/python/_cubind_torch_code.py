@@ -96,7 +96,8 @@ def describe_foreign(frame: FrameType) -> str | None:
         imports = opcode.opmap["IMPORT_NAME"] in code.co_code[::2] or "open" in code.co_names
         if not imports and not any(_reaches_out(names.get(name)) for name in code.co_names):
             return None
-    return f"{code.co_name} of {os.path.basename(code.co_filename)}"
+    file = os.path.basename(code.co_filename)
+    return f"{code.co_name} of {names.get('__name__') if file == '__init__.py' else file}"
 
 
 def _file_of(module: object) -> str | None:

@@ -10,9 +10,10 @@ import contextlib
 import ctypes
 import functools
 import gc
+import inspect
 import sys
 import threading
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, Callable, Iterator
 
 import _cubind_watch as watch
@@ -87,12 +88,22 @@ class Witness:
             return False
         caller: FrameType | None = frame
         while caller and caller is not self._base:
-            module = caller.f_globals.get("__name__")
-            if isinstance(module, str) and module.partition(".")[0] in _BYSTANDERS:
+            if _is_bystander(caller):
                 return False
             caller = caller.f_back
         self._tell(text)
         return False
+
+
+def _is_bystander(frame: FrameType) -> bool:
+    module, code = frame.f_globals.get("__name__"), frame.f_code
+    if isinstance(module, str) and module.partition(".")[0] in _BYSTANDERS:
+        return True
+    # A module's own __getattr__ is a late part of its import. pickle asks every module for a name.
+    if code.co_name != "__getattr__" or code.co_flags & inspect.CO_VARARGS:
+        return False
+    first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount > 1 else None
+    return code.co_argcount == 1 or issubclass(type(first), ModuleType)
 
 
 @contextlib.contextmanager

@@ -76,6 +76,25 @@ def forward_alone():
     return torch.compile(lambda x: x @ square_of_three)(matrix(3, requires_grad=True)).detach()
 
 
+def beside_lazy_modules():
+    """To name a function, pickle asks each module in turn, and so those imported before PyTorch."""
+    asked = []
+
+    def __getattr__(name):
+        asked.append(name)
+        raise AttributeError(name)
+
+    class Lazy(type(sys)):
+        def __getattr__(self, name):
+            return __getattr__(name)
+
+    modules = {"one": type(sys)("one"), "other": Lazy("other"), **sys.modules}
+    modules["one"].__getattr__ = __getattr__
+    sys.modules.clear()
+    sys.modules.update(modules)
+    return product(31), len(asked) > 1
+
+
 def bundled():
     """As vLLM has it: Inductor's code is within AOTAutograd's entry."""
     with torch._functorch.config.patch(bundled_autograd_cache=True):

@@ -85,9 +85,11 @@ class InductorTest(unittest.TestCase):
 class Hits(InductorTest):
     def test_a_fresh_home_compiles_nothing_from_a_pack_until_the_program_is_edited(self):
         graphs = ["inference", "training", "dynamic", "forward_alone", "bundled"]
+        graphs += ["beside_lazy_modules"]
         first = self.served(graphs)
         self.assertEqual(self.compiled, graphs)
         self.assertIn(" 0 passed through", self.log)
+        self.assertTrue(first["beside_lazy_modules"][1], "nothing asked those modules")
         pack = str(self.root / "graphs.pack")
         self.cubind("export", "--tool", "inductor", pack)
 
@@ -100,7 +102,7 @@ class Hits(InductorTest):
         self.cubind("clear")
         self.assertEqual(self.served(graphs, "--fail-on-miss", CUBIND_PACKS=pack), first)
         self.assertEqual(self.compiled, [])
-        self.assertIn("5 hits, 0 compiles", self.log)
+        self.assertIn("6 hits, 0 compiles", self.log)
         warnings = re.findall(r"\w*Warning: .*", self.log)
 
         # PyTorch's folder is now as if it had compiled them.
