@@ -10,7 +10,6 @@ import contextlib
 import ctypes
 import functools
 import gc
-import inspect
 import sys
 import threading
 from types import FrameType, ModuleType
@@ -23,6 +22,7 @@ _BYSTANDERS = (
     *("_frozen_importlib", "importlib", "inspect", "linecache", "logging", "multiprocessing"),
     *("tqdm", "warnings"),
 )
+_METHODS_OF_BYSTANDERS = ("__getattr__", "fileno", "flush", "isatty", "write")
 # CPython has given the others to debuggers, coverage, profilers and optimizers.
 _TOOL_IDS = (4, 3)
 
@@ -99,11 +99,16 @@ def _is_bystander(frame: FrameType) -> bool:
     module, code = frame.f_globals.get("__name__"), frame.f_code
     if isinstance(module, str) and module.partition(".")[0] in _BYSTANDERS:
         return True
-    # A module's own __getattr__ is a late part of its import. pickle asks every module for a name.
-    if code.co_name != "__getattr__" or code.co_flags & inspect.CO_VARARGS:
+    if code.co_name not in _METHODS_OF_BYSTANDERS or not code.co_argcount:
         return False
-    first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount > 1 else None
-    return code.co_argcount == 1 or issubclass(type(first), ModuleType)
+    owner = frame.f_locals.get(code.co_varnames[0])
+    if owner is sys.stdout or owner is sys.stderr:  # As a notebook's.
+        return True
+    # A module's own __getattr__ is a late part of its import. pickle asks every module for a name.
+    is_given_name_alone = code.co_argcount == 1 and type(owner) is str
+    return code.co_name == "__getattr__" and (
+        is_given_name_alone or issubclass(type(owner), ModuleType)
+    )
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ C++ is compiled only for those that say so: the others are products, which Induc
 import contextlib
 import cProfile
 import functools
+import io
 import json
 import multiprocessing
 import os
@@ -93,6 +94,17 @@ def beside_lazy_modules():
     sys.modules.clear()
     sys.modules.update(modules)
     return product(31), len(asked) > 1
+
+
+def in_a_notebook():
+    asked = []
+
+    class Output(io.StringIO):
+        def isatty(self):
+            return bool(asked.append(self))
+
+    with contextlib.redirect_stdout(Output()):
+        return product(32), len(asked) > 0
 
 
 def bundled():

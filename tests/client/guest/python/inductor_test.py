@@ -85,11 +85,12 @@ class InductorTest(unittest.TestCase):
 class Hits(InductorTest):
     def test_a_fresh_home_compiles_nothing_from_a_pack_until_the_program_is_edited(self):
         graphs = ["inference", "training", "dynamic", "forward_alone", "bundled"]
-        graphs += ["beside_lazy_modules"]
+        graphs += ["beside_lazy_modules", "in_a_notebook"]
         first = self.served(graphs)
         self.assertEqual(self.compiled, graphs)
         self.assertIn(" 0 passed through", self.log)
-        self.assertTrue(first["beside_lazy_modules"][1], "nothing asked those modules")
+        for name in graphs[-2:]:
+            self.assertTrue(first[name][1], f"PyTorch did not call the program's code in {name}")
         pack = str(self.root / "graphs.pack")
         self.cubind("export", "--tool", "inductor", pack)
 
@@ -102,7 +103,7 @@ class Hits(InductorTest):
         self.cubind("clear")
         self.assertEqual(self.served(graphs, "--fail-on-miss", CUBIND_PACKS=pack), first)
         self.assertEqual(self.compiled, [])
-        self.assertIn("6 hits, 0 compiles", self.log)
+        self.assertIn("7 hits, 0 compiles", self.log)
         warnings = re.findall(r"\w*Warning: .*", self.log)
 
         # PyTorch's folder is now as if it had compiled them.
