@@ -1,7 +1,7 @@
 """Sees which Python code a thread runs.
 
 From Python 3.12 that costs next to nothing, since a function of no interest is reported once.
-Earlier versions must trace or profile the thread, which slows it by about a third.
+Earlier versions must trace or profile the thread, which then takes half as long again.
 """
 
 from __future__ import annotations
