@@ -137,7 +137,8 @@ def compare(options: argparse.Namespace, program: str) -> str:
     later_jobs = 0
 
     def pair(plain: Callable[[], Outcome], name: str, bench: Bench, *flags: str) -> None:
-        base, served = together([plain, partial(bench.run, program, bench.emptied_home(), *flags)])
+        under: Callable[[], Outcome] = partial(bench.run, program, bench.emptied_home(), *flags)
+        base, served = together([plain, under])
         seconds["plain cold" if name == "first" else "plain warm"].append(base.seconds)
         seconds[name].append(served.seconds)
         ratios[name].append(served.seconds / base.seconds)
