@@ -95,8 +95,8 @@ BuildCommand::BuildCommand(CommandLine& line, std::string formats)
   line.AddSwitch("--json", json_, "Describe the results on standard output");
 }
 
-Connection& BuildCommand::connection() {
-  return connection_ ? *connection_ : connection_.emplace(line_.settings());
+HostFirstBuilder& BuildCommand::builder() {
+  return builder_ ? *builder_ : builder_.emplace(line_.settings());
 }
 
 absl::StatusOr<std::vector<Blob>> BuildCommand::ReadInputs(const std::vector<std::string>& paths) {
@@ -116,7 +116,7 @@ absl::StatusOr<std::vector<Blob>> BuildCommand::ReadInputs(const std::vector<std
   const uint64_t total = std::reduce(sizes.begin(), sizes.end());
   Limits limits = LimitsFrom({});
   if (has_pipe || total > kWorthAsking) {
-    CUBIND_ASSIGN_OR_RETURN(const v1::SizeLimits told, connection().GetSizeLimits());
+    CUBIND_ASSIGN_OR_RETURN(const v1::SizeLimits told, builder().connection().GetSizeLimits());
     limits = LimitsFrom(told);
   }
   for (size_t i = 0; i < paths.size(); ++i) {
@@ -157,7 +157,7 @@ int BuildCommand::Run(BuildSpec spec, const std::vector<std::string>& options,
     CUBIND_ASSIGN_OR_RETURN(spec.format, ChooseFormat());
     CUBIND_RETURN_IF_ERROR(CheckOutputFlag(spec.targets.size()));
     const Progress progress("building " + stem);
-    return connection().BuildHostFirst(spec);
+    return builder().Build(spec);
   };
   const absl::StatusOr<std::vector<v1::Result>> results = build();
   if (!results.ok()) return Fail(results.status());

@@ -6,8 +6,8 @@
 
 #include "absl/status/statusor.h"
 #include "cli/command_line.h"
-#include "client/service/connection.h"
 #include "client/service/files/build_spec.h"
+#include "client/service/host_first_builder.h"
 
 namespace cubind::cli {
 
@@ -29,7 +29,7 @@ class BuildCommand {
   int Run(BuildSpec spec, const std::vector<std::string>& options, const std::string& stem);
 
  private:
-  Connection& connection();
+  HostFirstBuilder& builder();
   absl::Status ChooseTargets(const std::vector<std::string>& options, BuildSpec& spec) const;
   absl::StatusOr<v1::Format> ChooseFormat() const;
   absl::Status CheckOutputFlag(size_t targets) const;
@@ -45,7 +45,7 @@ class BuildCommand {
   std::string output_;
   bool json_ = false;
   std::vector<std::string> inputs_;
-  std::optional<Connection> connection_;
+  std::optional<HostFirstBuilder> builder_;
 };
 
 }  // namespace cubind::cli

@@ -6,7 +6,7 @@
 #include "base/cuda/options.h"
 #include "base/plain/memory_folders.h"
 #include "base/status.h"
-#include "client/service/connection.h"
+#include "client/service/host_first_builder.h"
 #include "client/service/own_daemon.h"
 
 namespace cubind::agent {
@@ -201,24 +201,24 @@ class SpecMaker {
   BuildSpec spec_;
 };
 
-std::shared_ptr<Connection> ConnectionOf(const Greeting& greeting) {
+std::shared_ptr<HostFirstBuilder> BuilderOf(const Greeting& greeting) {
   static absl::Mutex mutex(absl::kConstInit);
-  static auto& connections = *new std::map<uint64_t, std::weak_ptr<Connection>>;
+  static auto& builders = *new std::map<uint64_t, std::weak_ptr<HostFirstBuilder>>;
   const absl::MutexLock lock(&mutex);
-  std::erase_if(connections, [](const auto& known) { return known.second.expired(); });
-  std::shared_ptr<Connection> connection = connections[greeting.client].lock();
-  if (!connection) connection = std::make_shared<Connection>(greeting.settings);
-  connections[greeting.client] = connection;
-  return connection;
+  std::erase_if(builders, [](const auto& known) { return known.second.expired(); });
+  std::shared_ptr<HostFirstBuilder> builder = builders[greeting.client].lock();
+  if (!builder) builder = std::make_shared<HostFirstBuilder>(greeting.settings);
+  builders[greeting.client] = builder;
+  return builder;
 }
 
-LibraryReply ReplyTo(const LibraryBuild& build, Connection& connection) {
+LibraryReply ReplyTo(const LibraryBuild& build, HostFirstBuilder& builder) {
   static auto& known = *new LabelledBlobs;
   SpecMaker maker;
   if (!maker.Gather(build.work, build.bytes, known)) return {.lacks_bytes = true};
   const absl::StatusOr<BuildSpec> spec = maker.Make(build.order, build.work);
-  auto results = spec.ok() ? connection.BuildHostFirst(*spec) : spec.status();
-  if (!results.ok()) return ReplyOfFailure(results.status(), connection);
+  auto results = spec.ok() ? builder.Build(*spec) : spec.status();
+  if (!results.ok()) return ReplyOfFailure(results.status(), builder.connection());
   LibraryReply reply;
   for (v1::Result& result : *results) reply.results.push_back(BuiltOf(result));
   return reply;
@@ -227,12 +227,12 @@ LibraryReply ReplyTo(const LibraryBuild& build, Connection& connection) {
 }  // namespace
 
 void ServeLibrary(const Greeting& greeting, Guest& guest) {
-  const std::shared_ptr<Connection> connection = ConnectionOf(greeting);
+  const std::shared_ptr<HostFirstBuilder> builder = BuilderOf(greeting);
   while (true) {
     const std::string frame = guest.Receive(kEndlessPatience);
     const std::optional<LibraryBuild> build = Decode<LibraryBuild>(frame);
     if (!build) return;
-    LibraryReply reply = ReplyTo(*build, *connection);
+    LibraryReply reply = ReplyTo(*build, *builder);
     std::vector<std::string> frames(1);
     for (Built& built : reply.results) {
       built.data_follows = built.data.size() > kLargestCodeInReply;

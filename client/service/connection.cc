@@ -7,7 +7,6 @@
 #include <thread>
 #include <utility>
 
-#include "absl/base/call_once.h"
 #include "absl/strings/numbers.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
@@ -117,23 +116,6 @@ class Connection::Impl {
       auto results = CallOrFallBack(build, find_toolkits);
       if (!absl::IsAborted(results.status()) || attempt == kMaxAttempts) return results;
     }
-  }
-
-  // Empty for a miss. What keeps the host from answering is no concern of a server's client.
-  std::vector<v1::Result> FindOnHost(const BuildSpec& spec) {
-    if (uses_own_daemon() || absl::GetCurrentTimeNanos() < host_rests_until_ns_) return {};
-    absl::call_once(host_once_, [this] {
-      if (HostMayHaveResults()) host_ = std::make_unique<Impl>(OnHost(settings_));
-    });
-    if (!host_) return {};
-    BuildSpec lookup = spec;
-    lookup.is_lookup = true;
-    absl::StatusOr<std::vector<v1::Result>> found = host_->Build(lookup);
-    if (found.ok()) return *std::move(found);
-    if (absl::IsUnavailable(found.status()) || CauseOf(found.status()) == kFaultOfSetting) {
-      host_rests_until_ns_ = absl::ToUnixNanos(absl::Now() + kFallbackPeriod);
-    }
-    return {};
   }
 
   // Calls `body` with a transport, and again with another if the server went away: every RPC
@@ -292,9 +274,6 @@ class Connection::Impl {
   OwnToolkits toolkits_;
   ReplicaSet replicas_{settings_};
   std::atomic<int64_t> fallen_back_until_ns_ = 0;
-  absl::once_flag host_once_;
-  std::unique_ptr<Impl> host_;
-  std::atomic<int64_t> host_rests_until_ns_ = 0;
   // As it must an operator's.
   std::atomic<bool> keeps_outdated_daemon_ = false;
   absl::Mutex mutex_;
@@ -307,12 +286,6 @@ Connection::~Connection() = default;
 
 absl::StatusOr<std::vector<v1::Result>> Connection::Build(const BuildSpec& spec) {
   return impl_->Build(spec);
-}
-
-absl::StatusOr<std::vector<v1::Result>> Connection::BuildHostFirst(const BuildSpec& spec) {
-  std::vector<v1::Result> hits = impl_->FindOnHost(spec);
-  if (hits.empty()) return impl_->Build(spec);
-  return hits;
 }
 
 absl::StatusOr<Found> Connection::FindOrMake(const DepositSpec& spec) {

@@ -35,9 +35,6 @@ class Connection {
   // includes those of the source fragments. Code that does not build is a result, not a status.
   absl::StatusOr<std::vector<v1::Result>> Build(const BuildSpec& spec);
 
-  // The same, but where a server is named, the user's own daemon is asked for a hit first.
-  absl::StatusOr<std::vector<v1::Result>> BuildHostFirst(const BuildSpec& spec);
-
   // Finds a deposit, waits for the client that is making it, or makes it. Fails with
   // FAILED_PRECONDITION if the caller is to do the work without one.
   absl::StatusOr<Found> FindOrMake(const DepositSpec& spec);
