@@ -98,18 +98,19 @@ def state_terms() -> Iterator[str]:
     modes = torch.overrides._get_current_function_mode_stack()
     modes += torch.utils._python_dispatch._get_current_dispatch_mode_stack()
     yield f"modes={[type(mode).__qualname__ for mode in modes]}"
-    for config in _CONFIGS:  # Numbers alone: other values may hold a folder or an address.
-        for name, value in _changed_options(config, (int, float)):
+    for config in _CONFIGS:
+        for name, value in _changed_options(config):
             yield f"{config}.{name}={value}"
 
 
-def _changed_options(name: str, kinds: tuple[type, ...]) -> Iterator[tuple[str, Any]]:
+def _changed_options(name: str) -> Iterator[tuple[str, float]]:
+    """Numbers alone: other values may hold a folder or an address."""
     config = importlib.import_module(name)
     for option, entry in config._config.items():
         # One that is deprecated does nothing any more, and warns when it is read.
         is_own = entry.alias is None and not getattr(entry, "deprecated", False)
         value = getattr(config, option, None) if is_own else None
-        if isinstance(value, kinds) and value != entry.default:
+        if isinstance(value, (int, float)) and value != entry.default:
             yield option, value
 
 
@@ -187,8 +188,7 @@ class Graph:
     def add_notes(self, request: deposits.Request, key: object) -> None:
         """The parts of PyTorch's key that most often differ."""
         for config in _CONFIGS_IN_PYTORCHS_KEY:
-            changed = _changed_options(config, (int, float, str))
-            options = ", ".join(f"{name}={value}" for name, value in changed)
+            options = ", ".join(f"{name}={value}" for name, value in _changed_options(config))
             request.add_note(config, f"({options or 'the defaults'})")
         tensors = (each for each in self._inputs if isinstance(each, self._torch.Tensor))
         kinds = dict.fromkeys(f"{each.dtype}{list(each.shape)}" for each in tensors)

@@ -97,9 +97,9 @@ class Variables:
             if len(every := answers | {self.values.get(name)}) > 1:
                 self.values[name] = "\0".join(sorted(map(ascii, every)))
 
-    def found(self) -> dict[str, str]:
+    def found(self) -> list[str]:
         """Those that were set when they were asked for."""
-        return {name: self.values[name] for name, told in self.answers.items() if told != {None}}
+        return [name for name, told in self.answers.items() if told != {None}]
 
     def asked_by_now(self, idle: re.Pattern[str]) -> list[str]:
         """Those that work which began after this depends on. Each must be as it was."""
