@@ -133,14 +133,19 @@ def new_bench(cubind: str) -> Iterator[Bench]:
 
 def compare(options: argparse.Namespace, program: str) -> str:
     seconds: dict[str, list[float]] = defaultdict(list)
-    # Of runs side by side, which the host slows down alike.
+    # Of pairs of runs, which the host slows down alike.
     ratios: dict[str, list[float]] = defaultdict(list)
     summaries: dict[str, str] = {}
     later_jobs = 0
 
     def pair(plain: Callable[[], Outcome], name: str, bench: Bench, *flags: str) -> None:
         under: Callable[[], Outcome] = partial(bench.run, program, bench.emptied_home(), *flags)
-        base, served = together([plain, under])
+        if not options.in_turn:
+            base, served = together([plain, under])
+        elif len(seconds[name]) % 2:
+            served, base = under(), plain()
+        else:
+            base, served = plain(), under()
         seconds["plain cold" if name == "first" else "plain warm"].append(base.seconds)
         seconds[name].append(served.seconds)
         ratios[name].append(served.seconds / base.seconds)
@@ -185,8 +190,10 @@ def compare(options: argparse.Namespace, program: str) -> str:
     for name, values in seconds.items():
         baseline = "plain cold" if name == "first" else "plain warm"
         ratio = f"{statistics.median(ratios[name]):.3f} x {baseline}" if name in ratios else ""
+        if name in ratios and name != "first":
+            ratio += f", {median[name] / median['plain cold']:.3f} x plain cold"
         each = " ".join(f"{value:.2f}" for value in values)
-        lines.append(f"  {name:23}{median[name]:6.2f} s  {ratio:19} ({each})")
+        lines.append(f"  {name:23}{median[name]:6.2f} s  {ratio:39} ({each})")
     lines.append(f"  compiles and links in second runs: {later_jobs}")
     lines += [f"  {name}: {summary}" for name, summary in summaries.items()]
     return "\n".join(lines)
@@ -294,6 +301,11 @@ def main() -> None:
     parser.add_argument("--cubind", default="cubind", help="the command to measure")
     parser.add_argument("--rounds", type=int, default=3, help="cold runs of each program")
     parser.add_argument("--repeats", type=int, default=2, help="warm runs of each kind in a round")
+    parser.add_argument(
+        "--in-turn",
+        action="store_true",
+        help="run each plain run and its cubind run one after the other, first this and then that",
+    )
     parser.add_argument("--keep", type=Path, help="a folder to copy each filled cache into")
     parser.add_argument(
         "--bucket",

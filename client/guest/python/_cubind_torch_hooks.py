@@ -165,6 +165,12 @@ def foreign_hooks() -> Counter[str]:
     return search.found
 
 
+def any_holds_foreign(modules: Iterable[ModuleType]) -> bool:
+    search = _Search()
+    search.run(list(modules), 1)
+    return bool(search.found)
+
+
 def foreign_among(options: dict[str, Any]) -> list[str]:
     """A back end of the program's may give AOTAutograd its own compilers or partitioner."""
     search = _Search()

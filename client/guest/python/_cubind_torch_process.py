@@ -29,7 +29,7 @@ class Process:
         self._counted: dict[str, dict[Any, Any]] = {}
         self._last: dict[str, dict[Any, Any]] = {}
         self._terms: list[str] | None = None
-        self._module_count = 0
+        self._modules: set[str] = set()
         self._hooks: Counter[str] | None = None
         self._own_hooks: Counter[str] = Counter()
 
@@ -48,7 +48,7 @@ class Process:
                 for key in last.keys() - part.keys():
                     counted.pop(key, None)
         self._last = now
-        self._module_count, self._hooks = len(hooks.searched_modules()), None
+        self._modules, self._hooks = set(hooks.searched_modules()), None
 
     def hook_terms(self) -> list[str]:
         self._hooks = hooks.foreign_hooks()
@@ -57,9 +57,13 @@ class Process:
 
     def after_compile(self) -> None:
         """Not to be called if foreign code ran, since what that did must count."""
-        self._last = _observe()
+        earlier_files, self._last = self._last["files"], _observe()
         # The search is slow, and it is on import that PyTorch fills its tables.
-        if self._hooks is not None and len(hooks.searched_modules()) != self._module_count:
+        new = [each for name, each in hooks.searched_modules().items() if name not in self._modules]
+        if self._hooks is None or not new:
+            return
+        files = (file for name, file in self._last["files"].items() if name not in earlier_files)
+        if self._hooks or not all(map(code.is_vouched_file, files)) or hooks.any_holds_foreign(new):
             self._own_hooks += hooks.foreign_hooks() - self._hooks
 
     def add_to(self, request: deposits.Request) -> None:

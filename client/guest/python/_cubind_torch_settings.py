@@ -21,7 +21,8 @@ from _cubind_deposits import Declined
 # Beside these, a variable counts if the compiler's source asks for it by name.
 _FAMILIES = ("TORCH", "PYTORCH_", "TRITON_", "MLIR_", "LLVM_", "NVPTX_", "PTXAS_", "DISABLE_")
 _SOURCES = ("_functorch", "_inductor", "_subclasses", "fx")
-_READ = re.compile(rb'(?:environ\.get\(|getenv\(|environ\[)\s*"(\w+)"')
+# A pattern that starts with plain letters is found much faster.
+_READ = re.compile(rb'env(?:iron\.get\(|iron\[|(?<=getenv)\()\s*"(\w+)"')
 # These say where things are kept, what is logged, or how the job is run.
 _IDLE_VARIABLES = re.compile(
     r"\w+_(DIR|HOME|RANK)|TORCH(ELASTIC|_NCCL|_FR|_DISTRIBUTED|_LOGS|_CPP_LOG|_TRACE)\w*"

@@ -12,6 +12,8 @@ import json
 import multiprocessing
 import os
 import sys
+import traceback
+from importlib.machinery import PathFinder, SourceFileLoader
 from unittest import mock
 
 import torch
@@ -105,6 +107,30 @@ def in_a_notebook():
 
     with contextlib.redirect_stdout(Output()):
         return product(32), len(asked) > 0
+
+
+def marked_on_import():
+    """As tools that patch modules do. Only a miss comes to these imports."""
+    marked = []
+
+    class Loader(SourceFileLoader):
+        def exec_module(self, module):
+            super().exec_module(module)
+            module.mark = is_changed
+            marked.append(module)
+
+    class Finder:
+        def find_spec(self, name, path, target=None):
+            callers = {frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe())}
+            if not name.startswith("torch.") or "compile_fx_inner" not in callers:
+                return None
+            if spec := PathFinder.find_spec(name, path):
+                spec.loader = Loader(name, spec.origin)
+            return spec
+
+    with mock.patch.object(sys, "meta_path", [sys.meta_path[0], Finder(), *sys.meta_path[1:]]):
+        product(33)
+    return len(marked)
 
 
 def bundled():

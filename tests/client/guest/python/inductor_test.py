@@ -111,6 +111,12 @@ class Hits(InductorTest):
         self.assertEqual(self.compiled, [])
         self.assertEqual(warnings, re.findall(r"\w*Warning: .*", self.log))
 
+    def test_a_later_graph_has_the_same_key_after_a_hit_as_after_a_compile(self):
+        graphs = ["marked_on_import", "inference"]
+        first, second = self.served(graphs), self.served(graphs)
+        self.assertEqual(self.compiled, [])
+        self.assertGreater(first["marked_on_import"], second["marked_on_import"])
+
     def test_it_does_not_matter_how_cubind_is_installed_and_started(self):
         """In conda and in Python's own images, packages lie within the standard library."""
         first = self.served(["inference"])["inference"]

@@ -1,13 +1,17 @@
 """Tunes kernels on a GPU, checks their values, and prints how many times it read a GPU timer.
 
+The step `templates` prints instead how many kernels the main thread compiled.
+
 Usage: tuning_gpu_program.py STEP
 """
 
 import sys
+import threading
 
 import torch
 import triton
 import triton.language as tl
+from torch._inductor.async_compile import AsyncCompile
 from torch.nn.attention.flex_attention import flex_attention
 
 readings = []
@@ -80,6 +84,23 @@ def graphs():
     torch.testing.assert_close(tuned(*inputs), want, rtol=2e-2, atol=2e-2)
 
 
+def templates():
+    """With Inductor's pool of processes ready, as in any program that has run for a while."""
+    compiles = []
+
+    def note_ptxas(event, details):
+        if event == "subprocess.Popen" and "--gpu-name" in str(details[1]):
+            compiles.append(threading.current_thread())
+
+    a, b = sample(256, 512), sample(512, 256)
+    AsyncCompile.wait_pool_ready()
+    sys.addaudithook(note_ptxas)
+    tuned = torch.compile(torch.mm, mode="max-autotune-no-cudagraphs")
+    torch.testing.assert_close(tuned(a, b), a @ b, rtol=2e-2, atol=2e-2)
+    assert readings, "nothing was tuned"
+    return compiles.count(threading.main_thread())
+
+
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
-    print(len(readings))
+    count = globals()[sys.argv[1]]()
+    print(len(readings) if count is None else count)

@@ -12,7 +12,7 @@ HAS_GPU = not subprocess.run([sys.executable, "-c", PROBE], capture_output=True)
 
 @unittest.skipUnless(HAS_GPU, "this machine has no GPU with PyTorch and Triton")
 class Tuning(Runs):
-    def readings(self, step, *flags):
+    def count(self, step, *flags):
         """In a new pod, whose home folder is the last one's, with nothing in it."""
         home = self.folder / "home"
         subprocess.run(["rm", "-rf", home], check=True)
@@ -26,11 +26,14 @@ class Tuning(Runs):
         return int(done.stdout)
 
     def test_tritons_hit_times_nothing_and_leaves_the_arguments_as_tuning_does(self):
-        self.assertGreater(self.readings("kernels"), 0)
-        self.assertEqual(self.readings("kernels", "--fail-on-miss"), 0)
-        self.assertGreater(self.readings("kernels", "--retune"), 0)
+        self.assertGreater(self.count("kernels"), 0)
+        self.assertEqual(self.count("kernels", "--fail-on-miss"), 0)
+        self.assertGreater(self.count("kernels", "--retune"), 0)
 
     def test_inductors_hit_times_nothing(self):
-        self.assertGreater(self.readings("graphs"), 0)
-        self.assertEqual(self.readings("graphs"), 0)
-        self.assertGreater(self.readings("graphs", "--retune"), 0)
+        self.assertGreater(self.count("graphs"), 0)
+        self.assertEqual(self.count("graphs"), 0)
+        self.assertGreater(self.count("graphs", "--retune"), 0)
+
+    def test_a_templates_candidates_are_not_compiled_one_by_one(self):
+        self.assertEqual(self.count("templates"), 0)

@@ -19,10 +19,6 @@ from typing import Any, Callable, Iterable, Iterator
 import _cubind_choices as choices
 import _cubind_deposits as deposits
 
-# With fewer candidates than this, compiling them can take less time than the pool's start.
-_MANY_CANDIDATES = 8
-_LONGEST_POOL_START_SECONDS = 15
-
 
 class _Table:
     """The stored times of one problem's candidates, by their names."""
@@ -198,14 +194,6 @@ def _template_name(candidate: Any) -> str:
     return f"{getattr(candidate, 'description', '')} ({candidate.hash_key()})".strip()
 
 
-@functools.lru_cache(None)
-def _await_pool() -> None:
-    """Until its pool of processes has started, Inductor compiles in threads, which take turns."""
-    with contextlib.suppress(Exception):  # There is no pool, or it does not start.
-        compiler = sys.modules["torch._inductor.async_compile"].AsyncCompile
-        compiler.wait_pool_ready(_LONGEST_POOL_START_SECONDS)
-
-
 def _template_table(
     _cache: Any, candidates: Any, op: str, inputs: str, benchmark: Any, **named: Any
 ) -> _Table | None:
@@ -221,14 +209,7 @@ def _template_table(
         f"precision={getattr(products, 'fp32_precision', None) or products.allow_tf32}",
     )
     # Without a timer, Inductor only wants to know whether it must compile the candidates.
-    if benchmark or (table and table.has(map(_template_name, candidates))):
-        return table
-    if (
-        sum(type(each).__name__ == "TritonTemplateCaller" for each in candidates)
-        >= _MANY_CANDIDATES
-    ):
-        _await_pool()
-    return None
+    return table if benchmark or (table and table.has(map(_template_name, candidates))) else None
 
 
 def _time_templates(
