@@ -63,7 +63,9 @@ class Process:
         if self._hooks is None or not new:
             return
         files = (file for name, file in self._last["files"].items() if name not in earlier_files)
-        if self._hooks or not all(map(code.is_vouched_file, files)) or hooks.any_holds_foreign(new):
+        # Triton loads a native module of its own from its cache.
+        loaded_foreign = any(f.endswith(".py") and not code.is_vouched_file(f) for f in files)
+        if self._hooks or loaded_foreign or hooks.any_holds_foreign(new):
             self._own_hooks += hooks.foreign_hooks() - self._hooks
 
     def add_to(self, request: deposits.Request) -> None:
